@@ -9,7 +9,7 @@ import argparse
 import numpy as np
 
 import xr21cm
-from xr21cm.files import replacing
+from xr21cm.io.files import replacing
 
 # Two arms leave only even harmonics in phi. Those above 10 are the solver's rounding.
 ORDERS = np.arange(0, 11, 2)

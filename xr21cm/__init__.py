@@ -4,30 +4,30 @@ import importlib
 from typing import Any
 
 import xr21cm.accessor  # noqa: F401
-from xr21cm.conventions import VERSION as __version__  # noqa: F401
+from xr21cm.core.conventions import VERSION as __version__  # noqa: F401
 
 # Everything is imported on first use, so that importing xr21cm costs little more than importing xarray.
 _MODULES = ("astro", "beam", "emulator", "horizon", "sky", "spectra")
 _NAMES = {
-    "ConvergenceWarning": "errors",
+    "ConvergenceWarning": "core.errors",
     "FlattenedGaussian": "models.signals",
     "Gaussian": "models.signals",
-    "InputError": "errors",
+    "InputError": "core.errors",
     "LogUniform": "models.priors",
-    "MisfitWarning": "errors",
+    "MisfitWarning": "core.errors",
     "Nested": "samplers.settings",
     "Normal": "models.priors",
     "Signal": "models.spectral",
     "Sinusoid": "models.signals",
     "Uniform": "models.priors",
-    "concat": "selection",
+    "concat": "forward.joining",
     "fit": "fitting.fit",
     "observe": "forward.observation",
     "problem": "fitting.outside",
     "sweep": "study.sweeps",
     "validate": "study.validation",
     "validate_emulator": "fitting.emulation",
-    "write_netcdf": "files",
+    "write_netcdf": "io.files",
 }
 __all__ = [*_MODULES, *_NAMES]
 

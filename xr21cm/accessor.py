@@ -28,10 +28,10 @@ class Reach:
     def __init__(self, ds: xr.Dataset) -> None:
         self._ds = ds
 
-    select = _Forward("selection")
-    bin = _Forward("binning")
-    integrate = _Forward("binning")
-    simulate = _Forward("forward.simulation")
+    select = _Forward("spectra.selection")
+    bin = _Forward("spectra.binning")
+    integrate = _Forward("spectra.binning")
+    simulate = _Forward("simulation.simulation")
     correct_chromaticity = _Forward("forward.chromaticity")
     importance = _Forward("forward.partition")
     index_cdf = _Forward("forward.partition")

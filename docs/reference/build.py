@@ -11,8 +11,7 @@ METHODS = {name: getattr(Reach, name) for name in vars(Reach) if not name.starts
 
 
 def public(module):
-    names = getattr(module, "__all__", ["read", "from_table"])
-    members = {f"{module.__name__}.{name}": getattr(module, name) for name in names}
+    members = {f"{module.__name__}.{name}": getattr(module, name) for name in module.__all__}
     return {name: each for name, each in members.items() if callable(each) and not inspect.ismodule(each)}
 
 
@@ -28,7 +27,7 @@ PAGES = {
         public(xr21cm.sky) | public(xr21cm.beam) | public(xr21cm.spectra) | public(xr21cm.horizon),
     ),
     "top-level": ("Observing, fitting and the parts of a model", public(xr21cm)),
-    "observations": ("Methods of an observation", methods("selection", "binning", "forward")),
+    "observations": ("Methods of an observation", methods("spectra", "forward", "simulation")),
     "results": ("Methods that fit, validate, export and draw", methods("fitting", "study", "plots")),
     "astro": ("Astrophysics and emulators", public(xr21cm.astro) | public(xr21cm.emulator)),
 }

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from xr21cm import astro, emulator
-from xr21cm.errors import InputError
+from xr21cm.core.errors import InputError
 
 PRIORS = {"depth": (0, 500), "centre": (10, 20)}
 FREQ = np.array([60.0, 80.0, 130.0])

@@ -9,7 +9,7 @@ from scipy.special import logsumexp
 import xr21cm
 from xr21cm import astro, emulator
 from xr21cm.astro import FIDUCIAL
-from xr21cm.errors import InputError
+from xr21cm.core.errors import InputError
 
 FREQ = np.arange(50.0, 200, 5)
 

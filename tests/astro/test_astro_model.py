@@ -15,7 +15,7 @@ from scipy.integrate import quad, trapezoid
 
 from xr21cm import astro
 from xr21cm.astro import cosmology, haloes, luminosity, model
-from xr21cm.errors import InputError
+from xr21cm.core.errors import InputError
 from xr21cm.models.priors import LogUniform, support
 
 FIDUCIAL = dict(astro.FIDUCIAL)

@@ -3,7 +3,7 @@ import pytest
 import xarray as xr
 
 from xr21cm import astro
-from xr21cm.errors import InputError
+from xr21cm.core.errors import InputError
 
 
 def test_bouwens_points_match_the_published_table(shared):

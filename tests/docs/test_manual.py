@@ -29,7 +29,7 @@ def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.filterwarnings("error::xr21cm.errors.ConvergenceWarning")
+@pytest.mark.filterwarnings("error::xr21cm.core.errors.ConvergenceWarning")
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page) and page.stem != "tutorial"], ids=lambda page: page.stem
 )

@@ -8,9 +8,10 @@ import xarray as xr
 from scipy import integrate
 
 import xr21cm
-from xr21cm.constants import T_CMB
+from xr21cm.core.constants import T_CMB
+from xr21cm.core.geometry import to_local
+from xr21cm.core.sites import locate
 from xr21cm.forward import ionosphere
-from xr21cm.geometry import locate, to_local
 
 PLASMA = 8.9787e-6  # MHz, for one electron per cubic metre
 RADIUS = 6371.0  # km

@@ -8,7 +8,7 @@ import xarray as xr
 import xr21cm
 from xr21cm.study.residuals import THRESHOLD, residual_quantile
 
-pytestmark = pytest.mark.filterwarnings("ignore::xr21cm.errors.ConvergenceWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::xr21cm.core.errors.ConvergenceWarning")
 
 
 def resonance(freq, depth, place):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from xr21cm import astro, emulator
-from xr21cm.errors import InputError
+from xr21cm.core.errors import InputError
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ import xarray as xr
 import xr21cm
 from xr21cm import astro, emulator
 from xr21cm.astro.batches import ModelSignal
-from xr21cm.errors import InputError
+from xr21cm.core.errors import InputError
 
 FREQ = np.arange(60.0, 160, 4)
 SHAPE = -np.exp(-(((FREQ - 100) / 20) ** 2))

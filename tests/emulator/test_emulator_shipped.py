@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from xr21cm import astro, emulator
+from xr21cm.core.errors import InputError
 from xr21cm.emulator.loading import SHIPPED
-from xr21cm.errors import InputError
 from xr21cm.models.priors import LogUniform, Normal
 
 

@@ -6,8 +6,8 @@ import xarray as xr
 
 from xr21cm import astro, emulator
 from xr21cm.cli import train as command
+from xr21cm.core.errors import InputError
 from xr21cm.emulator import sets
-from xr21cm.errors import InputError
 from xr21cm.models.priors import LogUniform, Uniform
 
 Z = np.linspace(6, 30, 49)

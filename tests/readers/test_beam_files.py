@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 from xr21cm import beam
 from xr21cm.beam.formats import edges
-from xr21cm.errors import InputError
+from xr21cm.core.errors import InputError
 
 LISTS = ["feko", "cst", "ffs", "hfss", "hfss_cuts", "hfss_fields", "nec"]
 RANGES = [

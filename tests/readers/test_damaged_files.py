@@ -11,7 +11,7 @@ import pytest
 import xarray as xr
 
 from xr21cm import beam, horizon, sky, spectra
-from xr21cm.errors import InputError
+from xr21cm.core.errors import InputError
 from xr21cm.io import sources
 
 ROUNDS = int(os.environ.get("XR21CM_FUZZ", 60))

@@ -7,7 +7,7 @@ import xarray as xr
 
 from xr21cm import sky
 from xr21cm.cli import info
-from xr21cm.errors import InputError
+from xr21cm.core.errors import InputError
 
 
 @pytest.fixture

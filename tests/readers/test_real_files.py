@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 from xr21cm import beam, horizon, sky, spectra
 from xr21cm.beam.grid import solid_angles
-from xr21cm.errors import InputError
+from xr21cm.core.errors import InputError
 
 
 def peak(found):

@@ -9,7 +9,7 @@ from astropy.utils import data
 from numpy.testing import assert_allclose
 
 from xr21cm import sky
-from xr21cm.errors import InputError
+from xr21cm.core.errors import InputError
 
 NSIDE, CMB = 16, 2.725
 RING = {"frame": "galactic", "order": "ring"}

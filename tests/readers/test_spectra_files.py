@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from xr21cm import horizon, spectra
-from xr21cm.errors import InputError
+from xr21cm.core.errors import InputError
 
 FREQ = np.array([50.5, 60.25, 70.125])
 TIME = pd.date_range("2019-01-20 15:30", periods=4, freq="25min")

@@ -12,7 +12,7 @@ import xr21cm
 STUDY = runpy.run_path(str(Path(__file__).parents[2] / "examples/benchmarks/calibration.py"))
 
 
-@pytest.mark.filterwarnings("ignore::xr21cm.errors.MisfitWarning")
+@pytest.mark.filterwarnings("ignore::xr21cm.core.errors.MisfitWarning")
 def test_runs_scatter_as_their_errors_say():
     beams = {"both": {"spiral": xr21cm.beam.log_spiral(), "gaussian": xr21cm.beam.gaussian()}}
     scores = []

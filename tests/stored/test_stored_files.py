@@ -7,7 +7,7 @@ import pytest
 import xarray as xr
 
 import xr21cm
-from xr21cm.conventions import FORMAT_VERSION
+from xr21cm.core.conventions import FORMAT_VERSION
 
 pytestmark = pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 

@@ -11,10 +11,10 @@ import xarray as xr
 
 from xr21cm.astro.cosmology import LINE_FREQ
 from xr21cm.astro.parameters import Limits, check_parameter, check_range
-from xr21cm.conventions import ATTRIBUTES
-from xr21cm.errors import InputError
+from xr21cm.core.conventions import ATTRIBUTES
+from xr21cm.core.errors import InputError
+from xr21cm.core.quantities import Floats, frequencies, in_units
 from xr21cm.models.spectral import Signal
-from xr21cm.quantities import Floats, frequencies, in_units
 
 Parameters = Mapping[Any, Any]
 # Models run one by one or in padded blocks, so a function is compiled at most twice.

@@ -13,7 +13,7 @@ from jax import Array
 
 from xr21cm.astro import cosmology, quadrature, timeline
 from xr21cm.astro.physics import Physics
-from xr21cm.quantities import Floats
+from xr21cm.core.quantities import Floats
 
 _RECOMBINATION = 3 * 1.442e-13 * (1 + cosmology.HELIUM)  # clumping factor x case B at 2e4 K, in cm^3/s
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from xr21cm.astro.quadrature import gauss
-from xr21cm.quantities import Floats
+from xr21cm.core.quantities import Floats
 
 LIGHT_SPEED = 2.99792458e10
 BOLTZMANN = 1.380649e-16

@@ -13,10 +13,10 @@ from jax import Array
 from xr21cm.astro import batches
 from xr21cm.astro.cosmology import LINE_FREQ
 from xr21cm.astro.labelled import PAPER_REDSHIFTS
-from xr21cm.errors import InputError, choose
+from xr21cm.core.errors import InputError, choose
+from xr21cm.core.quantities import Floats
 from xr21cm.models.priors import Prior, as_prior
 from xr21cm.models.spectral import Signal
-from xr21cm.quantities import Floats
 
 _KELVIN = {"k": 1.0, "mk": 1e-3}
 

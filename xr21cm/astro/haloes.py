@@ -5,7 +5,7 @@ from numpy.polynomial import Polynomial
 from scipy.integrate import cumulative_trapezoid
 
 from xr21cm.astro import cosmology
-from xr21cm.quantities import Floats
+from xr21cm.core.quantities import Floats
 
 LOG_MASS_RANGE = (np.log(10**4.2), np.log(1e16))
 # ln sigma against ln M at z = 0: a fit, good to 0.1%, to CAMB's spectrum with a power-law tail.

@@ -13,10 +13,10 @@ from xr21cm.astro import batches, luminosity, model, timeline
 from xr21cm.astro.model import OWNER
 from xr21cm.astro.parameters import LIMITS, PRIORS, UNITS, check_priors
 from xr21cm.astro.physics import Physics, as_physics
-from xr21cm.conventions import ATTRIBUTES
+from xr21cm.core.conventions import ATTRIBUTES
+from xr21cm.core.quantities import Floats
 from xr21cm.models.priors import Prior
 from xr21cm.models.spectral import Signal
-from xr21cm.quantities import Floats
 
 PAPER_REDSHIFTS = np.arange(60, 550) / 10
 UVLF_ATTRIBUTES = {"long_name": "UV luminosity function", "units": "Mpc-3 mag-1"}

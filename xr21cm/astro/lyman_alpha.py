@@ -4,7 +4,7 @@ import numpy as np
 
 from xr21cm.astro import cosmology, quadrature, timeline
 from xr21cm.astro.physics import Physics
-from xr21cm.quantities import Floats
+from xr21cm.core.quantities import Floats
 
 _LYMAN_LIMIT = 13.6 * cosmology.ELECTRONVOLT / cosmology.PLANCK  # Hz
 # The share of Lyman-n photons that cascade to Lyman-alpha, for n = 2 to 22.

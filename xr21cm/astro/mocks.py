@@ -18,8 +18,8 @@ from xr21cm.astro.observations import (
 )
 from xr21cm.astro.parameters import FIDUCIAL, PRIORS
 from xr21cm.astro.physics import Physics
-from xr21cm.conventions import label
-from xr21cm.errors import InputError
+from xr21cm.core.conventions import label
+from xr21cm.core.errors import InputError
 
 
 def _truth(params: batches.Parameters, names: Any) -> dict[str, float]:

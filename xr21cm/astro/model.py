@@ -11,8 +11,8 @@ from jax import Array
 from xr21cm.astro import brightness, bubbles, cosmology, gas, lyman_alpha, star_formation, timeline, xrays
 from xr21cm.astro.parameters import check_range
 from xr21cm.astro.physics import Physics, as_physics
-from xr21cm.errors import InputError
-from xr21cm.quantities import Floats
+from xr21cm.core.errors import InputError
+from xr21cm.core.quantities import Floats
 
 OWNER = "the astrophysical model"
 _IONISED_BELOW = 5.0

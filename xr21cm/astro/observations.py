@@ -10,11 +10,11 @@ from xr21cm.astro import batches
 from xr21cm.astro.labelled import DEPTH_ATTRIBUTES, UVLF_ATTRIBUTES
 from xr21cm.astro.luminosity import MAGNITUDE_RANGE, Z_RANGE
 from xr21cm.astro.parameters import check_range
-from xr21cm.conventions import label
-from xr21cm.errors import InputError
-from xr21cm.files import PathLike
+from xr21cm.core.conventions import label
+from xr21cm.core.errors import InputError
+from xr21cm.core.quantities import in_units
 from xr21cm.io import headings, sources, tables
-from xr21cm.quantities import in_units
+from xr21cm.io.files import PathLike
 
 PLANCK_DEPTH = (0.054, 0.007)
 _COLUMNS = {

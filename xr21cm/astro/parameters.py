@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from xr21cm.errors import InputError
+from xr21cm.core.errors import InputError
 from xr21cm.models.priors import LogUniform, Normal, Prior, Uniform, as_prior, support
 
 Limits = Mapping[str, tuple[float, float]]

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from xr21cm.astro.cosmology import OMEGA_BARYON, OMEGA_CDM, OMEGA_MATTER
-from xr21cm.errors import choose
+from xr21cm.core.errors import choose
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from xr21cm.quantities import Floats
+from xr21cm.core.quantities import Floats
 
 
 def gauss(low: ArrayLike, high: ArrayLike, count: int) -> tuple[Floats, Floats]:

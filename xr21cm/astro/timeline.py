@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from xr21cm.quantities import Floats
+from xr21cm.core.quantities import Floats
 
 Z_RANGE = (4.5, 60.0)
 STEPS = 96

@@ -14,7 +14,7 @@ from xr21cm.astro import cosmology, quadrature, timeline
 from xr21cm.astro.cosmology import HELIUM
 from xr21cm.astro.parameters import LIMITS
 from xr21cm.astro.physics import Physics
-from xr21cm.quantities import Floats
+from xr21cm.core.quantities import Floats
 
 HYDROGEN_EDGE, HELIUM_EDGE = 13.6, 24.6  # eV
 _BAND = (200.0, 30_000.0)  # eV

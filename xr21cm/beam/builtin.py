@@ -7,8 +7,8 @@ import numpy as np
 import xarray as xr
 
 from xr21cm.beam.grid import from_grid
-from xr21cm.errors import InputError
-from xr21cm.quantities import frequencies
+from xr21cm.core.errors import InputError
+from xr21cm.core.quantities import frequencies
 
 
 def log_spiral() -> xr.Dataset:

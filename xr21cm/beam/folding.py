@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from xr21cm.beam.grid import check_angles
-from xr21cm.errors import InputError
+from xr21cm.core.errors import InputError
+from xr21cm.core.quantities import Floats
 from xr21cm.io.sources import MissingOption
-from xr21cm.quantities import Floats
 
 # The images of phi under each symmetry, as (sign, offset in degrees).
 SYMMETRIES: Mapping[str, list[tuple[int, int]]] = {

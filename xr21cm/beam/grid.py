@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xr21cm.conventions import label
-from xr21cm.errors import InputError
-from xr21cm.quantities import Floats, frequencies, in_units
+from xr21cm.core.conventions import label
+from xr21cm.core.errors import InputError
+from xr21cm.core.quantities import Floats, frequencies, in_units
 
 MAX_VALUES = 500_000_000
 _ANGLE_TOLERANCE = 1e-4  # degrees

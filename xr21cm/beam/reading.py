@@ -13,9 +13,9 @@ from xr21cm.beam.folding import SYMMETRIES, Layout, lay_out
 from xr21cm.beam.formats import beamfits, cst_source, cst_text, edges, feko, healpix, hfss, nec, netcdf
 from xr21cm.beam.formats.pattern import File, Pattern
 from xr21cm.beam.grid import MAX_VALUES, from_grid, solid_angles
-from xr21cm.errors import InputError, choose
+from xr21cm.core.errors import InputError, choose
+from xr21cm.core.quantities import frequencies, in_units
 from xr21cm.io import headings, sources
-from xr21cm.quantities import frequencies, in_units
 
 FORMATS = (netcdf, beamfits, healpix, feko, cst_source, nec, edges, cst_text, hfss)
 

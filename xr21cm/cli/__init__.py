@@ -6,8 +6,8 @@ import warnings
 from collections.abc import Sequence
 
 from xr21cm.cli import demo, info, run, train
-from xr21cm.conventions import VERSION
-from xr21cm.errors import InputError
+from xr21cm.core.conventions import VERSION
+from xr21cm.core.errors import InputError
 
 _COMMANDS = {
     "demo": (demo, "fit a simulated observation of a synthetic sky, offline"),

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 import xr21cm
-from xr21cm.errors import InputError, choose, unknown
+from xr21cm.core.errors import InputError, choose, unknown
+from xr21cm.core.quantities import MAX_CHANNELS
 from xr21cm.io import sources
-from xr21cm.quantities import MAX_CHANNELS
 
 _WORDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text in quotes"}
 _NOT_MODELS = ("ConvergenceWarning", "InputError", "MisfitWarning", "Signal")

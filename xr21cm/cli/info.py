@@ -58,7 +58,7 @@ def _describe(path: Path, options: dict[str, Any]) -> Facts:
     from xr21cm import beam, horizon, sky, spectra
     from xr21cm.beam.formats import healpix
     from xr21cm.beam.reading import format_of
-    from xr21cm.errors import InputError, unknown
+    from xr21cm.core.errors import InputError, unknown
     from xr21cm.io import fits, sources, tables
     from xr21cm.spectra import gsh5, text
 
@@ -94,7 +94,7 @@ def _describe(path: Path, options: dict[str, Any]) -> Facts:
             )
         elif beam_format:
             kind, reader = f"beam ({beam_format.NAME})", beam.read
-        elif tables.find_header(words := sources.to_text(content), horizon.is_header):
+        elif tables.find_header(words := sources.to_text(content), profile.is_header):
             kind, reader = "horizon (text)", horizon.read
         elif text.recognises(words) or "columns" in options:
             kind, reader = "spectra (text)", spectra.read

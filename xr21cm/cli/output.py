@@ -7,8 +7,8 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from xr21cm.errors import InputError
-from xr21cm.files import replacing
+from xr21cm.core.errors import InputError
+from xr21cm.io.files import replacing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xr21cm.averaging import sample_times
 from xr21cm.cli.study import Study
 from xr21cm.fitting.stored import stored_priors
 from xr21cm.models.priors import LogUniform, Uniform
 from xr21cm.plots.style import sky_source
+from xr21cm.spectra.averaging import sample_times
 
 # The mean's distance from an edge, in deviations: 1.32 if the peak is on it, and 1.73 for a flat posterior.
 _PILED = 1.55

@@ -10,8 +10,8 @@ from typing import Any
 import jinja2
 import pandas as pd
 
-from xr21cm.conventions import VERSION
-from xr21cm.files import replacing
+from xr21cm.core.conventions import VERSION
+from xr21cm.io.files import replacing
 from xr21cm.study.residuals import THRESHOLD
 
 

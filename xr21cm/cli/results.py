@@ -17,11 +17,11 @@ from xr21cm.cli.output import save_figure
 from xr21cm.cli.remarks import CAPTIONS, parameter_table, prior_edges
 from xr21cm.cli.report import Report, Section
 from xr21cm.cli.study import Study, Window
-from xr21cm.files import write_netcdf
 from xr21cm.fitting.fit import fit
 from xr21cm.fitting.model import build_model
 from xr21cm.fitting.options import ModelOptions, model_options
 from xr21cm.forward.partition import kernel, partition_jointly
+from xr21cm.io.files import write_netcdf
 from xr21cm.io.sources import blaming
 from xr21cm.plots.style import sky_source
 from xr21cm.study.antennas import Antennas, suffixes

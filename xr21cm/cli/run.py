@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from xr21cm.cli import output
-from xr21cm.errors import InputError
+from xr21cm.core.errors import InputError
 
 STORE = "fits"
 REPORT = "report.html"

@@ -9,15 +9,16 @@ from typing import Any
 
 import xarray as xr
 
-from xr21cm import beam, binning, selection, sky, spectra
+from xr21cm import beam, sky, spectra
 from xr21cm.cli.config import Keys, Table, pop, with_keys
-from xr21cm.errors import InputError, choose
+from xr21cm.core.errors import InputError, choose
 from xr21cm.fitting.fit import fit
 from xr21cm.fitting.options import ModelOptions, model_options
 from xr21cm.forward.observation import observe
-from xr21cm.forward.simulation import simulate
 from xr21cm.io.sources import blaming
+from xr21cm.simulation.simulation import simulate
 from xr21cm.sky.gsm import _MODELS as PUBLISHED_SKIES
+from xr21cm.spectra import binning, selection
 from xr21cm.study.antennas import blaming_antenna
 from xr21cm.study.sweeps import sweep
 

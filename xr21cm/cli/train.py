@@ -4,7 +4,7 @@ import argparse
 import os
 from pathlib import Path
 
-from xr21cm.errors import InputError
+from xr21cm.core.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -11,11 +11,11 @@ from jax import Array
 
 from xr21cm.astro import batches
 from xr21cm.astro.parameters import UNITS, check_priors
+from xr21cm.core.errors import InputError
+from xr21cm.core.quantities import Floats
 from xr21cm.emulator.network import Scaling, Tables
-from xr21cm.errors import InputError
 from xr21cm.models.priors import LogUniform, Prior, Uniform
 from xr21cm.models.spectral import Signal
-from xr21cm.quantities import Floats
 
 Ranges = Mapping[str, Uniform | LogUniform]
 OWNER = "this emulator"

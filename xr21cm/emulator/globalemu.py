@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from xr21cm.astro.parameters import PRIORS
+from xr21cm.core.errors import InputError, choose
+from xr21cm.core.quantities import Floats
 from xr21cm.emulator import network, sets
 from xr21cm.emulator.base import Emulator, Ranges, scalings
-from xr21cm.errors import InputError, choose
 from xr21cm.io import sources
 from xr21cm.models.priors import LogUniform, Uniform
-from xr21cm.quantities import Floats
 
 _SWITCHES = ("AFB", "std_division", "resampling")
 _STRUCTURE = {"PROTO", "FRAME", "EMPTY_DICT", "MEMOIZE", "BINPUT", "MARK", "SETITEM", "SETITEMS", "STOP"}

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from xr21cm.core.errors import InputError
 from xr21cm.emulator.base import Emulator
 from xr21cm.emulator.globalemu import Globalemu
 from xr21cm.emulator.trained import TrainedEmulator
-from xr21cm.errors import InputError
-from xr21cm.files import PathLike
 from xr21cm.io import sources
+from xr21cm.io.files import PathLike
 
 SHIPPED = Path(__file__).parent / "data" / "physical.nc"
 

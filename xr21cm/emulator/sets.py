@@ -11,13 +11,13 @@ import xarray as xr
 from xr21cm import astro
 from xr21cm.astro import batches
 from xr21cm.astro.parameters import check_range
-from xr21cm.conventions import label
+from xr21cm.core.conventions import label
+from xr21cm.core.errors import InputError, choose, unknown
+from xr21cm.core.quantities import Floats, in_units
 from xr21cm.emulator.base import Ranges
-from xr21cm.errors import InputError, choose, unknown
-from xr21cm.files import PathLike
 from xr21cm.io import sources, tables
+from xr21cm.io.files import PathLike
 from xr21cm.models.priors import LogUniform, Normal, Uniform, as_prior
-from xr21cm.quantities import Floats, in_units
 
 # Even in frequency's logarithm, which puts the points where troughs and reionisation are sharpest.
 REDSHIFTS = np.round(np.geomspace(6, 56, 320) - 1, 10)

@@ -8,13 +8,13 @@ import numpy as np
 import xarray as xr
 
 from xr21cm.astro.quadrature import interpolation_matrix
-from xr21cm.conventions import label
+from xr21cm.core.conventions import label
+from xr21cm.core.errors import InputError, choose
+from xr21cm.core.quantities import Floats
 from xr21cm.emulator import network
 from xr21cm.emulator.base import Emulator, Ranges, scalings
-from xr21cm.errors import InputError, choose
-from xr21cm.files import PathLike, write_netcdf
+from xr21cm.io.files import PathLike, write_netcdf
 from xr21cm.models.priors import LogUniform, Uniform
-from xr21cm.quantities import Floats
 
 
 def to_dataset(layers: Sequence[Any], activation: str, ranges: Ranges, z: Floats, physics: str) -> xr.Dataset:

@@ -12,13 +12,13 @@ import xarray as xr
 from jax import Array
 from tqdm.auto import tqdm
 
+from xr21cm.core.errors import InputError, choose
+from xr21cm.core.quantities import Floats
 from xr21cm.emulator import network, sets
 from xr21cm.emulator.accuracy import errors
 from xr21cm.emulator.base import scalings
 from xr21cm.emulator.optimiser import soap
 from xr21cm.emulator.trained import TrainedEmulator, to_dataset
-from xr21cm.errors import InputError, choose
-from xr21cm.quantities import Floats
 
 HIDDEN = (128, 128, 128, 128, 128)
 STEPS = 10_000

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xr21cm.errors import InputError
+from xr21cm.core.errors import InputError
+from xr21cm.core.quantities import Floats
 from xr21cm.fitting import variations
 from xr21cm.fitting.measurement import Measurement
 from xr21cm.fitting.noise import build_noise, reweighted
@@ -20,7 +21,6 @@ from xr21cm.models.noise import GaussianNoise
 from xr21cm.models.parameters import Registry
 from xr21cm.models.priors import Uniform
 from xr21cm.models.terms import Term, spectrum_formula
-from xr21cm.quantities import Floats
 
 INDEX_PRIOR = (2.458, 3.146)  # Tutt et al. 2026, Table 2
 # What a posterior carries over from its input.

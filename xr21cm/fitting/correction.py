@@ -8,13 +8,13 @@ import jax
 import numpy as np
 import xarray as xr
 
-from xr21cm.errors import InputError
+from xr21cm.core.errors import InputError
+from xr21cm.core.threads import one_blas_thread
 from xr21cm.fitting.fit import fit
 from xr21cm.fitting.posterior import posterior_dataset
 from xr21cm.fitting.stored import keywords_like, model_like
 from xr21cm.samplers import reweighting
 from xr21cm.samplers.terrain import Terrain
-from xr21cm.threads import one_blas_thread
 
 _LEAST_CALLS = 200
 

@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 import xarray as xr
 
-from xr21cm.conventions import label
-from xr21cm.errors import InputError
+from xr21cm.core.conventions import label
+from xr21cm.core.errors import InputError
 from xr21cm.fitting import export
 from xr21cm.fitting.correction import correct, full_model
 from xr21cm.fitting.fit import fit

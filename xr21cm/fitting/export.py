@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xr21cm.conventions import VERSION
-from xr21cm.errors import InputError
-from xr21cm.files import PathLike, replacing
+from xr21cm.core.conventions import VERSION
+from xr21cm.core.errors import InputError
+from xr21cm.io.files import PathLike, replacing
 
 if TYPE_CHECKING:
     import anesthetic

@@ -8,7 +8,8 @@ import jax
 import numpy as np
 import xarray as xr
 
-from xr21cm.errors import ConvergenceWarning, MisfitWarning, check_seed
+from xr21cm.core.errors import ConvergenceWarning, MisfitWarning, check_seed
+from xr21cm.core.threads import one_blas_thread
 from xr21cm.fitting.antenna import Antenna
 from xr21cm.fitting.marginal import has_beam_modes, sample_marginal
 from xr21cm.fitting.model import Model, model_for
@@ -19,7 +20,6 @@ from xr21cm.samplers.choice import check_sampler, sample
 from xr21cm.samplers.run import Run
 from xr21cm.samplers.settings import Nested
 from xr21cm.samplers.terrain import Terrain
-from xr21cm.threads import one_blas_thread
 
 
 def fit(

@@ -14,12 +14,12 @@ from jax import Array
 from xr21cm import astro
 from xr21cm.astro import luminosity, model, observations
 from xr21cm.astro.parameters import LIMITS, UNITS, check_priors
-from xr21cm.errors import InputError
+from xr21cm.core.errors import InputError
+from xr21cm.core.quantities import Floats
 from xr21cm.fitting.options import ModelOptions
 from xr21cm.models.parameters import Parameter, Registry
 from xr21cm.models.spectral import Signal
 from xr21cm.models.terms import Formula, keys_of
-from xr21cm.quantities import Floats
 from xr21cm.samplers.problem import Values
 
 

@@ -7,10 +7,10 @@ from typing import Any
 import jax
 import numpy as np
 
+from xr21cm.core.quantities import Floats
 from xr21cm.fitting.antenna import Antenna
 from xr21cm.fitting.model import Model
 from xr21cm.models.beam_marginal import BeamMarginal
-from xr21cm.quantities import Floats
 from xr21cm.samplers.compiling import compiled
 from xr21cm.samplers.problem import Problem, log_prior
 from xr21cm.samplers.reweighting import POINTS, reweighted, thinned

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xr21cm import averaging, binning
-from xr21cm.errors import InputError
-from xr21cm.quantities import Floats, frequencies
+from xr21cm.core.errors import InputError
+from xr21cm.core.quantities import Floats, frequencies
+from xr21cm.spectra import averaging, binning
 
 _AXES = ("freq", "lst", "subchannel")
 _UNITS = {"antenna_temperature": "K", "kernel": "K", "offset": "K", "noise_level": "K", "freq": "MHz"}

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from xr21cm.errors import InputError
+from xr21cm.core.errors import InputError
 from xr21cm.fitting.measurement import Measurement
 from xr21cm.fitting.options import ModelOptions
 from xr21cm.models import noise as densities

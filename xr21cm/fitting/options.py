@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xr21cm.errors import InputError, choose, unknown
-from xr21cm.model_signals import NAMES, model_signal, refuse_function
+from xr21cm.components.model_signals import NAMES, model_signal, refuse_function
+from xr21cm.core.errors import InputError, choose, unknown
 from xr21cm.models.foregrounds import FOREGROUNDS
 from xr21cm.models.noise_laws import check_receiver, noise_model_name
 from xr21cm.models.point_sources import POINT_SOURCES

@@ -11,7 +11,7 @@ import xarray as xr
 from jax import Array
 from jax.scipy.special import ndtri
 
-from xr21cm.errors import InputError
+from xr21cm.core.errors import InputError
 from xr21cm.fitting.model import Model, model_for
 from xr21cm.samplers.problem import Problem, log_prior
 

@@ -9,10 +9,10 @@ import numpy as np
 import xarray as xr
 from scipy.special import ndtr
 
-from xr21cm.conventions import label
+from xr21cm.core.conventions import label
+from xr21cm.core.quantities import Floats
 from xr21cm.fitting.model import Model
 from xr21cm.models.priors import LogUniform
-from xr21cm.quantities import Floats
 from xr21cm.samplers.compiling import compiled, in_batches
 from xr21cm.samplers.mixture import allot, effective_size, remoteness
 from xr21cm.samplers.problem import Problem

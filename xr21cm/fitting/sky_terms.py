@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from xr21cm.constants import T_CMB
-from xr21cm.errors import InputError
+from xr21cm.core.constants import T_CMB
+from xr21cm.core.errors import InputError
+from xr21cm.core.quantities import Floats
 from xr21cm.fitting.measurement import Measurement
 from xr21cm.fitting.options import ModelOptions
 from xr21cm.models import foregrounds
@@ -14,7 +15,6 @@ from xr21cm.models.parameters import Parameter, Registry
 from xr21cm.models.point_sources import POINT_SOURCES
 from xr21cm.models.priors import Normal, Uniform
 from xr21cm.models.terms import Term, regions_term, spectrum_formula
-from xr21cm.quantities import Floats
 
 SCALE_PRIOR = Normal(1.0, 0.1)
 ZERO_LEVEL_AT_408 = 2.0  # K: the deviation of the prior on a base map's offset

@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 from scipy.special import ndtri
 
-from xr21cm.errors import InputError
+from xr21cm.core.errors import InputError
 from xr21cm.fitting.export import parameter_names
 from xr21cm.fitting.model import Model, model_for
 from xr21cm.fitting.options import ModelOptions

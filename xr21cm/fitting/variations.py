@@ -6,13 +6,13 @@ slopes as `<template>_per_reflectivity` and `<template>_per_mode`.
 
 import numpy as np
 
-from xr21cm.errors import InputError
+from xr21cm.core.errors import InputError
+from xr21cm.core.quantities import Floats
 from xr21cm.fitting.measurement import Measurement
 from xr21cm.fitting.sky_terms import Sky, members
 from xr21cm.models.parameters import Registry
 from xr21cm.models.priors import Normal, Uniform
 from xr21cm.models.terms import Term, Variation, constant_term, scaled_term
-from xr21cm.quantities import Floats
 
 SOIL_TEMPERATURE_SPAN = 100.0  # K either side of the stated one
 MAX_SAMPLED_MODES = 32

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xr21cm.errors import InputError
-from xr21cm.quantities import Floats
+from xr21cm.core.errors import InputError
+from xr21cm.core.quantities import Floats
 
 
 class Distribution(NamedTuple):

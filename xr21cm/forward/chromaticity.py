@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xr21cm import averaging, binning
-from xr21cm.constants import T_CMB
-from xr21cm.conventions import label
-from xr21cm.errors import InputError
+from xr21cm.core.constants import T_CMB
+from xr21cm.core.conventions import label
+from xr21cm.core.errors import InputError
+from xr21cm.core.quantities import in_units
 from xr21cm.forward.response import check_observation, region_response
 from xr21cm.forward.surroundings import templates
-from xr21cm.quantities import in_units
+from xr21cm.spectra import averaging, binning
 
 
 def correct_chromaticity(ds: xr.Dataset, freq: Any = 75.0) -> xr.Dataset:

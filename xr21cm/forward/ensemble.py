@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xr21cm import averaging
 from xr21cm.beam.grid import at_frequencies
-from xr21cm.errors import InputError
+from xr21cm.core.errors import InputError
+from xr21cm.spectra import averaging
 
 
 def _member(given: Any, ds: xr.Dataset) -> np.ndarray:

@@ -11,11 +11,11 @@ import numpy as np
 import xarray as xr
 from scipy import constants
 
-from xr21cm import averaging
-from xr21cm.errors import InputError
+from xr21cm.core.errors import InputError
+from xr21cm.core.quantities import Floats, in_units, instant
+from xr21cm.core.settings import with_defaults
 from xr21cm.forward.operator import Antenna, Distorted
-from xr21cm.forward.settings import with_defaults
-from xr21cm.quantities import Floats, in_units, instant
+from xr21cm.spectra import averaging
 
 EARTH_RADIUS = 6371e3  # m
 D_LAYER = (60e3, 90e3)  # m

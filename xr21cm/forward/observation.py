@@ -6,19 +6,21 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xr21cm import averaging, spectra
+from xr21cm import spectra
 from xr21cm.beam.grid import at_frequencies
-from xr21cm.conventions import label
-from xr21cm.errors import InputError
+from xr21cm.core.conventions import label
+from xr21cm.core.errors import InputError
+from xr21cm.core.geometry import Times, sidereal_time
+from xr21cm.core.quantities import frequencies, in_units, instant, time_span
+from xr21cm.core.settings import is_off, number, with_defaults
+from xr21cm.core.sites import Site, locate
 from xr21cm.forward.ensemble import ensemble_variable
 from xr21cm.forward.ionosphere import conditions, ionosphere_variables
 from xr21cm.forward.partition import partition_amplitude
 from xr21cm.forward.response import check_ground, check_observation, sky_grid
-from xr21cm.forward.settings import is_off, number, with_defaults
-from xr21cm.geometry import Site, Times, locate, sidereal_time
 from xr21cm.horizon import from_table
 from xr21cm.horizon import read as read_horizon
-from xr21cm.quantities import frequencies, in_units, instant, time_span
+from xr21cm.spectra import averaging
 
 MAX_TIMES = 500_000
 

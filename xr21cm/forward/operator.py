@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from xr21cm.errors import InputError
-from xr21cm.quantities import Floats
-from xr21cm.threads import one_blas_thread
+from xr21cm.core.errors import InputError
+from xr21cm.core.quantities import Floats
+from xr21cm.core.threads import one_blas_thread
 
 BLOCK = 49_152  # pixels at a time, so that temporaries stay in cache
 GROUND_SHARE_LIMIT = 1e-6

@@ -9,10 +9,10 @@ import dask
 import numpy as np
 import xarray as xr
 
-from xr21cm import averaging
-from xr21cm.constants import T_CMB
-from xr21cm.conventions import ATTRIBUTES, label
-from xr21cm.errors import InputError, choose
+from xr21cm.core.constants import T_CMB
+from xr21cm.core.conventions import ATTRIBUTES, label
+from xr21cm.core.errors import InputError, choose
+from xr21cm.core.quantities import Floats
 from xr21cm.forward import boundaries, surroundings
 from xr21cm.forward.response import (
     Seen,
@@ -22,7 +22,7 @@ from xr21cm.forward.response import (
     region_response,
     task,
 )
-from xr21cm.quantities import Floats
+from xr21cm.spectra import averaging
 
 MAX_REGIONS = 256
 WEIGHTINGS = {

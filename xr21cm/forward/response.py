@@ -11,14 +11,15 @@ import numpy as np
 import xarray as xr
 from scipy import sparse
 
-from xr21cm import averaging
 from xr21cm.beam.grid import check_angles, check_power
-from xr21cm.constants import T_CMB
-from xr21cm.errors import InputError, choose
+from xr21cm.core.constants import T_CMB
+from xr21cm.core.errors import InputError, choose
+from xr21cm.core.geometry import to_local
+from xr21cm.core.quantities import Floats
+from xr21cm.core.sites import FRAMES, locate
 from xr21cm.forward import ionosphere, operator
-from xr21cm.geometry import FRAMES, locate, to_local
 from xr21cm.models.power_law import expand
-from xr21cm.quantities import Floats
+from xr21cm.spectra import averaging
 
 _PIXELS_PER_TASK = 300_000
 _MAX_TASKS = 256

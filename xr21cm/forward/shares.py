@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from xr21cm import averaging
+from xr21cm.spectra import averaging
 
 
 def channel_shares(ds: xr.Dataset) -> xr.DataArray:

@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import xarray as xr
 
-from xr21cm import averaging
-from xr21cm.constants import T_CMB
+from xr21cm.core.constants import T_CMB
 from xr21cm.forward import ensemble, ionosphere
 from xr21cm.forward.response import Seen, isotropic_beam
+from xr21cm.spectra import averaging
 
 Templates = dict[str, xr.DataArray]
 # From an observation and a directivity to its response to some maps.

@@ -8,9 +8,9 @@ import healpy
 import numpy as np
 from astropy.io import fits
 
-from xr21cm.errors import InputError
+from xr21cm.core.errors import InputError
+from xr21cm.core.quantities import FREQ_RANGE, Floats
 from xr21cm.io import headings, sources
-from xr21cm.quantities import FREQ_RANGE, Floats
 
 MAX_NSIDE = 2048
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from math import pi
 
-from xr21cm.errors import InputError
+from xr21cm.core.errors import InputError
 from xr21cm.io.sources import MissingOption
 
 # Factors to our own units. The keys are in lower case: nobody here means millihertz or megakelvin.

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import xarray as xr
 
-from xr21cm.conventions import FORMAT_VERSION
-from xr21cm.errors import InputError
-from xr21cm.files import PathLike
+from xr21cm.core.conventions import FORMAT_VERSION
+from xr21cm.core.errors import InputError
+from xr21cm.io.files import PathLike
 
 Paths = PathLike | Iterable[PathLike]
 MAX_BYTES = 4 * 2**30

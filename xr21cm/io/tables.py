@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from xr21cm.errors import InputError
+from xr21cm.core.errors import InputError
+from xr21cm.core.quantities import Floats
 from xr21cm.io.headings import UNITS
-from xr21cm.quantities import Floats
 
 MAX_TITLE_LINES = 500
 _DELIMITERS = ("\t", ";", ",", "|", None)

@@ -15,10 +15,10 @@ import numpy as np
 from jax import Array
 from jax.scipy.linalg import cho_solve
 
+from xr21cm.core.quantities import Floats
 from xr21cm.models.likelihood import Spectra, member_spectra, spectra_block, weighted
 from xr21cm.models.noise import GaussianNoise
 from xr21cm.models.terms import Term, Variation
-from xr21cm.quantities import Floats
 from xr21cm.samplers.problem import Values, static
 
 

@@ -10,12 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from xr21cm.constants import T_CMB
-from xr21cm.errors import InputError
+from xr21cm.core.constants import T_CMB
+from xr21cm.core.errors import InputError
+from xr21cm.core.quantities import Floats
 from xr21cm.models.parameters import Registry
 from xr21cm.models.priors import Normal, Prior
 from xr21cm.models.terms import Formula, Term, keys_of
-from xr21cm.quantities import Floats
 
 CENTRE = 75.0  # MHz
 MAX_TERMS = 16

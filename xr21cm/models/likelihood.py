@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from xr21cm.core.quantities import Floats
 from xr21cm.models.noise import Noise
 from xr21cm.models.terms import Formula, Scaled, Term
-from xr21cm.quantities import Floats
 from xr21cm.samplers.problem import Values, static
 
 _VALUES_PER_QR = 2**22

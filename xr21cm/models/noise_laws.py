@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from xr21cm.errors import InputError, choose
-from xr21cm.quantities import Floats
+from xr21cm.core.errors import InputError, choose
+from xr21cm.core.quantities import Floats
 
 NOISE_MODELS = ("gaussian", "known", "radiometric", "student-t", "generalised-normal")
 SHAPED = ("student-t", "generalised-normal")

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from xr21cm.errors import InputError
+from xr21cm.core.errors import InputError
 from xr21cm.models.priors import LogUniform, Normal, Prior, Uniform, as_prior, support
 
 Role = Literal["inner", "outer", "noise"]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.polynomial import chebyshev, polynomial
 from numpy.typing import NDArray
 
-from xr21cm.errors import InputError
+from xr21cm.core.errors import InputError
 
 TOLERANCE = 2e-9  # relative: about 1e-5 K at 50 MHz
 _MAX_TERMS = 32

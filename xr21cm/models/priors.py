@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from xr21cm.errors import InputError
+from xr21cm.core.errors import InputError
 
 
 class Shape(NamedTuple):

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from xr21cm.errors import InputError, unknown
+from xr21cm.core.errors import InputError, unknown
+from xr21cm.core.quantities import FREQ_RANGE
 from xr21cm.models.priors import Prior, as_prior
-from xr21cm.quantities import FREQ_RANGE
 
 if TYPE_CHECKING:
     from jax import Array

@@ -13,10 +13,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from xr21cm.core.quantities import Floats
 from xr21cm.models.parameters import Parameter, Registry, Role
 from xr21cm.models.power_law import expand
 from xr21cm.models.spectral import Signal
-from xr21cm.quantities import Floats
 from xr21cm.samplers.problem import static
 
 

@@ -12,9 +12,9 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from scipy.ndimage import gaussian_filter
 
-from xr21cm.errors import InputError, unknown
+from xr21cm.core.errors import InputError, unknown
+from xr21cm.core.quantities import Floats
 from xr21cm.plots.style import COLOURS, axis_label, signed, with_others
-from xr21cm.quantities import Floats
 from xr21cm.study.estimates import on_own_scale
 
 MAX_PANELS = 24

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
-from xr21cm.errors import InputError, choose
+from xr21cm.core.errors import InputError, choose
 from xr21cm.plots.style import BLUE, COLOURS, RED, axis_label, panels, plain, require
 from xr21cm.study.estimates import on_own_scale
 

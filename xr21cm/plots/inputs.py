@@ -13,13 +13,13 @@ from matplotlib.colors import BoundaryNorm, LogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from xr21cm import averaging, binning
-from xr21cm.errors import InputError
+from xr21cm.core.errors import InputError
+from xr21cm.core.quantities import frequencies
 from xr21cm.forward import boundaries
 from xr21cm.forward.partition import WEIGHTINGS, importance
 from xr21cm.forward.response import sky_grid
 from xr21cm.plots.style import COLOURS, axis_label, panels, plain, require, signed
-from xr21cm.quantities import frequencies
+from xr21cm.spectra import averaging, binning
 
 _MAP_WIDTH = 640
 _MAP_SIZE = (3.9, 2.7)

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
-from xr21cm.errors import InputError
+from xr21cm.core.errors import InputError
 from xr21cm.plots.style import BLUE, COLOURS, RED, axis_label, panels, plain, require, signed, with_others
 from xr21cm.study.antennas import each_antenna
 from xr21cm.study.jobs import band, kept_weights, mean_residual

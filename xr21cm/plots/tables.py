@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from xr21cm.errors import InputError
+from xr21cm.core.errors import InputError
 from xr21cm.plots.style import COLOURS, panels, plain, require, signed
 from xr21cm.study.mixture import MODEL_DIMS, one_window
 

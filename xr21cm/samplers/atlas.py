@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xr21cm.quantities import Floats
+from xr21cm.core.quantities import Floats
 from xr21cm.samplers import mixture as mixtures
 from xr21cm.samplers.chart import MAX_STEPS, Chart, Crossing, traverse
 from xr21cm.samplers.compiling import in_batches

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
-from xr21cm.quantities import Floats
+from xr21cm.core.quantities import Floats
 from xr21cm.samplers.atlas import Atlas, Weighed
 from xr21cm.samplers.chains import Movers
 

@@ -4,8 +4,8 @@ from typing import Protocol
 
 import numpy as np
 
-from xr21cm.errors import InputError
-from xr21cm.quantities import Floats
+from xr21cm.core.errors import InputError
+from xr21cm.core.quantities import Floats
 from xr21cm.samplers.atlas import Atlas, fit_atlas
 from xr21cm.samplers.compiling import in_batches
 from xr21cm.samplers.gliding import CALLS_PER_STEP, glide

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from xr21cm.errors import InputError, choose
+from xr21cm.core.errors import InputError, choose
 from xr21cm.samplers import importance
 from xr21cm.samplers.run import Run
 from xr21cm.samplers.settings import Nested

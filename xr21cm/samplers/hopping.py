@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from xr21cm.errors import InputError
-from xr21cm.quantities import Floats
+from xr21cm.core.errors import InputError
+from xr21cm.core.quantities import Floats
 from xr21cm.samplers import mixture as mixtures
 from xr21cm.samplers.mixture import Mixture, allot, flattened, log_sum
 from xr21cm.samplers.problem import log_prior

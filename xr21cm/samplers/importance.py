@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xr21cm.quantities import Floats
+from xr21cm.core.quantities import Floats
 from xr21cm.samplers import bridge
 from xr21cm.samplers.atlas import Atlas
 from xr21cm.samplers.chains import Movers, from_modes, from_prior

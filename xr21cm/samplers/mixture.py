@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xr21cm.quantities import Floats
+from xr21cm.core.quantities import Floats
 
 
 class Mixture(NamedTuple):

@@ -14,8 +14,8 @@ from blackjax.ns.from_mcmc import update_with_mcmc_take_last
 from jax import Array
 from scipy.special import ndtr, ndtri
 
-from xr21cm.errors import InputError
-from xr21cm.quantities import Floats
+from xr21cm.core.errors import InputError
+from xr21cm.core.quantities import Floats
 from xr21cm.samplers.compiling import compiled
 from xr21cm.samplers.mixture import log_sum
 from xr21cm.samplers.problem import Problem

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from xr21cm.quantities import Floats
+from xr21cm.core.quantities import Floats
 from xr21cm.samplers.mixture import allot, effective_size
 from xr21cm.samplers.run import Run
 

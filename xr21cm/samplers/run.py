@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from xr21cm.quantities import Floats
+from xr21cm.core.quantities import Floats
 
 
 @dataclass(frozen=True)

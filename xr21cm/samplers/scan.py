@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.special import ndtr
 
-from xr21cm.quantities import Floats
+from xr21cm.core.quantities import Floats
 from xr21cm.samplers import mixture
 from xr21cm.samplers.compiling import compiled, in_batches
 from xr21cm.samplers.problem import Problem

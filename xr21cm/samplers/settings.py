@@ -3,7 +3,7 @@
 import numbers
 from dataclasses import dataclass
 
-from xr21cm.errors import InputError
+from xr21cm.core.errors import InputError
 
 MAX_LIVE = 200_000
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from xr21cm.errors import InputError
-from xr21cm.quantities import Floats
+from xr21cm.core.errors import InputError
+from xr21cm.core.quantities import Floats
 from xr21cm.samplers import scan
 from xr21cm.samplers.compiling import compiled, in_batches
 from xr21cm.samplers.descent import Descent, descend

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from xr21cm.quantities import Floats
+from xr21cm.core.quantities import Floats
 from xr21cm.samplers.atlas import FLAT, Atlas, cover, fit_atlas, reached, traversed
 from xr21cm.samplers.chains import Chains, from_modes, trail
 from xr21cm.samplers.chart import Chart

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import healpy
 import xarray as xr
 
-from xr21cm.errors import InputError, choose, import_extra
-from xr21cm.quantities import frequencies
+from xr21cm.core.errors import InputError, choose, import_extra
+from xr21cm.core.quantities import frequencies
 from xr21cm.sky.maps import from_maps
 
 

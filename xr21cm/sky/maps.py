@@ -6,11 +6,11 @@ import healpy
 import numpy as np
 import xarray as xr
 
-from xr21cm.constants import T_CMB
-from xr21cm.conventions import label
-from xr21cm.errors import InputError, choose
-from xr21cm.geometry import FRAMES
-from xr21cm.quantities import Floats, frequencies, in_units
+from xr21cm.core.constants import T_CMB
+from xr21cm.core.conventions import label
+from xr21cm.core.errors import InputError, choose
+from xr21cm.core.quantities import Floats, frequencies, in_units
+from xr21cm.core.sites import FRAMES
 
 MAX_NSIDE = 2048
 ORDERS = {"ring": "ring", "nested": "nested", "nest": "nested"}

@@ -10,11 +10,12 @@ import healpy
 import numpy as np
 import xarray as xr
 
-from xr21cm.constants import T_CMB
-from xr21cm.errors import InputError, choose
-from xr21cm.geometry import FRAMES, to_equatorial
+from xr21cm.core.constants import T_CMB
+from xr21cm.core.errors import InputError, choose
+from xr21cm.core.geometry import to_equatorial
+from xr21cm.core.quantities import Floats, frequencies
+from xr21cm.core.sites import FRAMES
 from xr21cm.io import fits, headings, sources
-from xr21cm.quantities import Floats, frequencies
 from xr21cm.sky.maps import ORDERS, check_order, from_index, from_maps
 
 MAX_BLANK_SHARE = 0.5

@@ -4,8 +4,8 @@ import healpy
 import numpy as np
 import xarray as xr
 
-from xr21cm.errors import InputError
-from xr21cm.quantities import Floats
+from xr21cm.core.errors import InputError
+from xr21cm.core.quantities import Floats
 from xr21cm.sky.maps import MAX_NSIDE, from_index
 
 _TEXTURE_LMAX = 48

@@ -11,7 +11,7 @@ import h5py
 import numpy as np
 import xarray as xr
 
-from xr21cm.errors import InputError, choose
+from xr21cm.core.errors import InputError, choose
 from xr21cm.io import sources
 
 _AXES = ("load", "pol", "time", "freq")

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from xr21cm.averaging import check_weights
-from xr21cm.conventions import label
-from xr21cm.errors import InputError
-from xr21cm.geometry import Site, locate, sidereal_time
+from xr21cm.core.conventions import label
+from xr21cm.core.errors import InputError
+from xr21cm.core.quantities import frequencies, in_units
+from xr21cm.core.sites import Site, locate
 from xr21cm.io import headings
-from xr21cm.quantities import frequencies, in_units
+from xr21cm.spectra.averaging import check_weights
 from xr21cm.spectra.times import to_utc
 
 MAX_LST_ERROR = 0.1  # hours
@@ -217,6 +217,9 @@ def _with_site(ds: xr.Dataset, site: Any) -> xr.Dataset:
     ds = ds.assign_coords(place._asdict())
     if "time" not in ds.variables or "sample_lst" in ds.variables:
         return ds
+    # Imported here, because fitting a ready kernel must not need ERFA.
+    from xr21cm.core.geometry import sidereal_time
+
     lst = sidereal_time(ds.time.to_numpy(), place)
     if "lst" in ds.variables and own in (None, place):
         error = np.abs((ds.lst.to_numpy() - lst + 12) % 24 - 12).max()

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xr21cm.errors import InputError
-from xr21cm.geometry import Site
+from xr21cm.core.errors import InputError
+from xr21cm.core.sites import Site
 from xr21cm.io import sources
 from xr21cm.spectra import text
 from xr21cm.spectra.labelled import from_xarray

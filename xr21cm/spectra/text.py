@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xr21cm.errors import InputError, choose, unknown
-from xr21cm.geometry import Site
+from xr21cm.core.errors import InputError, choose, unknown
+from xr21cm.core.sites import Site
 from xr21cm.io import headings, sources, tables
 from xr21cm.spectra.labelled import ROLES
 from xr21cm.spectra.times import to_utc

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xr21cm.errors import InputError
-from xr21cm.quantities import Times, instant
+from xr21cm.core.errors import InputError
+from xr21cm.core.quantities import Times, instant
 
 # Each scale's value at the start of 1970, and its step in seconds.
 _SCALES = {"jd": (2440587.5, 86400), "mjd": (40587.0, 86400), "unix": (0.0, 1)}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xr21cm.errors import InputError
+from xr21cm.core.errors import InputError
 from xr21cm.fitting.model import as_list
 from xr21cm.io.sources import blaming
 

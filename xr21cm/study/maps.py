@@ -6,12 +6,12 @@ import healpy
 import numpy as np
 import xarray as xr
 
-from xr21cm.constants import T_CMB
-from xr21cm.conventions import label
-from xr21cm.errors import InputError
-from xr21cm.files import PathLike, replacing
+from xr21cm.core.constants import T_CMB
+from xr21cm.core.conventions import label
+from xr21cm.core.errors import InputError
+from xr21cm.core.quantities import Floats, frequencies
 from xr21cm.forward.response import sky_grid
-from xr21cm.quantities import Floats, frequencies
+from xr21cm.io.files import PathLike, replacing
 
 _COLUMNS = {
     "sky_temperature": ("TEMPERATURE", "K"),

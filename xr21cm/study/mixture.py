@@ -6,8 +6,8 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
-from xr21cm.conventions import label
-from xr21cm.errors import InputError
+from xr21cm.core.conventions import label
+from xr21cm.core.errors import InputError
 from xr21cm.samplers.mixture import allot
 
 MODEL_DIMS = ("scheme", "n")

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xr21cm import averaging
-from xr21cm.conventions import label
-from xr21cm.errors import InputError
+from xr21cm.core.conventions import label
+from xr21cm.core.errors import InputError
+from xr21cm.core.quantities import in_units
 from xr21cm.fitting.options import ModelOptions
 from xr21cm.models.noise_laws import draw_noise, radiometric_factor
-from xr21cm.quantities import in_units
+from xr21cm.spectra import averaging
 from xr21cm.study.antennas import Antennas, blaming_antenna
 from xr21cm.study.residuals import simulated_shape
 
@@ -50,7 +50,7 @@ def _with_null_inputs(ds: xr.Dataset, noise_level: Any) -> xr.Dataset:
                 "The null test needs foreground_temperature, or the sky and the beam to make it. "
                 "Start from xr21cm.observe(sky, beam, data=...)."
             )
-        from xr21cm.forward.simulation import foreground
+        from xr21cm.simulation.simulation import foreground
 
         ds = ds.assign(foreground_temperature=foreground(ds)[0])
     return label(ds.assign(noise_level=level))

@@ -4,8 +4,8 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
-from xr21cm import averaging
 from xr21cm.models.noise_laws import SHAPED, unit_distribution
+from xr21cm.spectra import averaging
 from xr21cm.study.antennas import each_antenna
 
 THRESHOLD = 0.01

@@ -17,7 +17,7 @@ import xarray as xr
 from dask.callbacks import Callback
 from tqdm import tqdm
 
-from xr21cm.files import PathLike
+from xr21cm.io.files import PathLike
 from xr21cm.study.jobs import Job, failure, whole_number
 from xr21cm.study.store import Store
 

@@ -10,12 +10,12 @@ import numpy as np
 import xarray as xr
 from dask.tokenize import tokenize
 
-from xr21cm.conventions import VERSION
-from xr21cm.errors import InputError
-from xr21cm.files import PathLike, write_netcdf
+from xr21cm.core.conventions import VERSION
+from xr21cm.core.errors import InputError
+from xr21cm.core.quantities import Floats
+from xr21cm.io.files import PathLike, write_netcdf
 from xr21cm.models.priors import as_prior
 from xr21cm.models.spectral import Signal
-from xr21cm.quantities import Floats
 
 _PROBES = 4
 

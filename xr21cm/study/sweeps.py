@@ -8,19 +8,19 @@ import dask
 import numpy as np
 import xarray as xr
 
-from xr21cm.conventions import label
-from xr21cm.errors import InputError, choose
-from xr21cm.files import PathLike
+from xr21cm.core.conventions import label
+from xr21cm.core.errors import InputError, choose
+from xr21cm.core.threads import one_blas_thread
 from xr21cm.fitting.measurement import measure
 from xr21cm.forward.boundaries import SCHEMES
 from xr21cm.forward.partition import check_count, kernels
 from xr21cm.forward.response import check_observation
+from xr21cm.io.files import PathLike
 from xr21cm.study.antennas import Antennas, antenna_list, blaming_antenna, check_one_sky, together
 from xr21cm.study.jobs import Plan
 from xr21cm.study.null import with_null_inputs
 from xr21cm.study.running import run_jobs
 from xr21cm.study.validation import plan_for, verdict, warn_of_faults, without_maps
-from xr21cm.threads import one_blas_thread
 
 
 def sweep(

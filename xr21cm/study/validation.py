@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xr21cm.conventions import label
-from xr21cm.errors import ConvergenceWarning, unknown
-from xr21cm.files import PathLike
+from xr21cm.core.conventions import label
+from xr21cm.core.errors import ConvergenceWarning, unknown
+from xr21cm.core.quantities import Floats
+from xr21cm.core.threads import one_blas_thread
 from xr21cm.fitting.measurement import measure
 from xr21cm.fitting.options import ModelOptions
+from xr21cm.io.files import PathLike
 from xr21cm.models.spectral import Signal
-from xr21cm.quantities import Floats
 from xr21cm.study import residuals
 from xr21cm.study.antennas import Antennas, antenna_list, check_one_sky
 from xr21cm.study.estimates import on_own_scale
 from xr21cm.study.jobs import Plan
 from xr21cm.study.null import with_null_inputs
 from xr21cm.study.running import run_jobs
-from xr21cm.threads import one_blas_thread
 
 FITS = ("data-signal", "data-foreground", "null-signal", "null-foreground")
 _WORDING = ((5, "decisive"), (3, "strong"), (1, "moderate"), (0, "weak"))

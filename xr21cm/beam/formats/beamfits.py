@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from xr21cm.beam.formats.pattern import File, Pattern, from_healpix, from_linear
-from xr21cm.errors import InputError, import_extra
+from xr21cm.core.errors import InputError, import_extra
 from xr21cm.io import fits, sources
 
 NAME = "pyuvdata beamfits"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from xr21cm.beam.formats.pattern import File, Pattern, from_decibels, from_linear
-from xr21cm.errors import InputError
+from xr21cm.core.errors import InputError
 from xr21cm.io import headings, sources, tables
 
 NAME = "CST far-field text"

@@ -7,9 +7,9 @@ from functools import lru_cache, reduce
 import numpy as np
 
 from xr21cm.beam.formats.pattern import File, Pattern, from_decibels
-from xr21cm.errors import InputError
+from xr21cm.core.errors import InputError
+from xr21cm.core.quantities import Floats
 from xr21cm.io import headings, sources, tables
-from xr21cm.quantities import Floats
 
 NAME = "EDGES text"
 _TITLE = re.compile(r"#\s*frequency\s+(\d+\.?\d*)\s*([kmg]?hz).*?amp in db.*\n#(.*)", re.IGNORECASE)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from xr21cm.beam.formats.pattern import File, Pattern, from_decibels, from_fields
-from xr21cm.errors import InputError, choose
+from xr21cm.core.errors import InputError, choose
 from xr21cm.io import sources, tables
 
 NAME = "FEKO far field"

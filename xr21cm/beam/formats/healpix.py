@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from xr21cm.beam.formats.pattern import File, Pattern, from_decibels, from_healpix, from_linear
-from xr21cm.errors import InputError, choose
+from xr21cm.core.errors import InputError, choose
 from xr21cm.io import fits
 
 NAME = "HEALPix FITS"

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from xr21cm.beam.formats.pattern import File, Pattern, from_decibels, from_fields, from_linear
-from xr21cm.errors import InputError
+from xr21cm.core.errors import InputError
+from xr21cm.core.quantities import Floats
 from xr21cm.io import headings, sources, tables
-from xr21cm.quantities import Floats
 
 NAME = "HFSS table"
 _AXES = {"freq": headings.MEGAHERTZ, "theta": headings.DEGREES, "phi": headings.DEGREES}

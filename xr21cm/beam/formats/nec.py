@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from xr21cm.beam.formats.pattern import File, Pattern, from_fields
-from xr21cm.errors import InputError
+from xr21cm.core.errors import InputError
 from xr21cm.io import sources, tables
 
 NAME = "NEC2 output"

@@ -6,9 +6,9 @@ import numpy as np
 
 from xr21cm.beam.formats.pattern import File, Pattern
 from xr21cm.beam.grid import check_power
-from xr21cm.errors import InputError
+from xr21cm.core.errors import InputError
+from xr21cm.core.quantities import frequencies, in_units
 from xr21cm.io import sources
-from xr21cm.quantities import frequencies, in_units
 
 NAME = "NetCDF"
 

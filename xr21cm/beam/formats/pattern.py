@@ -8,8 +8,8 @@ import healpy
 import numpy as np
 from numpy.typing import NDArray
 
-from xr21cm.errors import InputError, choose
-from xr21cm.quantities import Floats
+from xr21cm.core.errors import InputError, choose
+from xr21cm.core.quantities import Floats
 
 T = TypeVar("T")
 _MAX_NSIDE = 128  # finer maps are sampled at its 0.4 degrees

@@ -9,8 +9,8 @@ import hashlib
 import numpy as np
 import xarray as xr
 
-from xr21cm.errors import InputError
-from xr21cm.quantities import Floats, Times
+from xr21cm.core.errors import InputError
+from xr21cm.core.quantities import Floats, Times
 
 
 def channel_freq(ds: xr.Dataset) -> xr.DataArray:

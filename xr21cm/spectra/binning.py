@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xr21cm import averaging
-from xr21cm.conventions import label
-from xr21cm.errors import InputError
-from xr21cm.quantities import in_units, time_span
+from xr21cm.core.conventions import label
+from xr21cm.core.errors import InputError
+from xr21cm.core.quantities import in_units, time_span
+from xr21cm.spectra import averaging
 
 # These multiply a spectrum that curves within a bin, so each keeps its subchannels.
 _PER_SUBCHANNEL = ("kernel", "uniform_kernel", "sky_fraction")

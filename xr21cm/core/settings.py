@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from xr21cm.errors import InputError, unknown
-from xr21cm.quantities import in_units
+from xr21cm.core.errors import InputError, unknown
+from xr21cm.core.quantities import in_units
 
 
 def is_off(given: Any) -> bool:

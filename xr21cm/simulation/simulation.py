@@ -6,17 +6,18 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xr21cm import averaging, binning
-from xr21cm.conventions import label
-from xr21cm.errors import InputError, check_seed
-from xr21cm.forward import injections, surroundings
+from xr21cm.core.conventions import label
+from xr21cm.core.errors import InputError, check_seed
+from xr21cm.core.quantities import in_units
+from xr21cm.core.settings import is_off, number
+from xr21cm.forward import surroundings
 from xr21cm.forward.response import check_observation, sky_response
-from xr21cm.forward.settings import is_off, number
 from xr21cm.forward.shares import channel_shares
 from xr21cm.models import noise_laws
 from xr21cm.models.signals import SIGNALS, SYSTEMATICS
 from xr21cm.models.spectral import Signal
-from xr21cm.quantities import in_units
+from xr21cm.simulation import injections
+from xr21cm.spectra import averaging, binning
 
 # Each effect has a stream of its own, so that adding one leaves the noise and the others as they were.
 _MAP, _BEAM, _RFI = 1, 2, 3

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from xr21cm.errors import InputError
+from xr21cm.core.errors import InputError
 from xr21cm.models.spectral import Signal
 
 NAMES = ("astro", "emulator")

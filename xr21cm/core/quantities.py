@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from xr21cm.errors import InputError
+from xr21cm.core.errors import InputError
 
 Floats = NDArray[np.float64]
 Times = NDArray[np.datetime64]

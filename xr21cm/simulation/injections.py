@@ -8,14 +8,14 @@ import healpy
 import numpy as np
 import xarray as xr
 
-from xr21cm.constants import T_CMB
-from xr21cm.errors import InputError, choose
+from xr21cm.components.model_signals import refuse_function, valued_model_signal
+from xr21cm.core.constants import T_CMB
+from xr21cm.core.errors import InputError, choose
+from xr21cm.core.quantities import Floats, in_units
+from xr21cm.core.settings import number, with_defaults
 from xr21cm.forward.response import Grid, lazy_array, sky_grid, task
-from xr21cm.forward.settings import number, with_defaults
-from xr21cm.model_signals import refuse_function, valued_model_signal
 from xr21cm.models.point_sources import POINT_SOURCES, TYPICAL
 from xr21cm.models.spectral import Signal
-from xr21cm.quantities import Floats, in_units
 
 MAP_ERROR = {"fraction": 0.05, "angle": 30.0, "offset": 0.0}
 RFI = {"fraction": 0.1, "low": 1.0, "high": 100.0}

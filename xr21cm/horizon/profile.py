@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xr21cm.conventions import label
-from xr21cm.errors import InputError
-from xr21cm.files import PathLike
+from xr21cm.core.conventions import label
+from xr21cm.core.errors import InputError
+from xr21cm.core.quantities import in_units
 from xr21cm.io import headings, sources, tables
-from xr21cm.quantities import in_units
+from xr21cm.io.files import PathLike
 
 MAX_GAP = 120.0  # degrees
 _COLUMNS = {

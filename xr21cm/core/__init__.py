@@ -1,0 +1,1 @@
+"""Errors, conventions, quantities, geometry and threads: what every other layer shares."""
