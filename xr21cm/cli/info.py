@@ -59,6 +59,7 @@ def _describe(path: Path, options: dict[str, Any]) -> Facts:
     from xr21cm.beam.formats import healpix
     from xr21cm.beam.reading import format_of
     from xr21cm.core.errors import InputError, unknown
+    from xr21cm.horizon import profile
     from xr21cm.io import fits, sources, tables
     from xr21cm.spectra import gsh5, text
 
