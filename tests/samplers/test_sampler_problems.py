@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
-from xr21cm.samplers.choice import sample
+from xr21cm.samplers.driver import sample
 from xr21cm.samplers.problem import Problem, Transform, static
 from xr21cm.samplers.settings import Nested
-from xr21cm.samplers.terrain import Terrain
+from xr21cm.samplers.target import Target
 
 
 @jax.tree_util.register_dataclass
@@ -41,7 +41,7 @@ class Toy:
 def run(toy, dimension, inner, sampler="auto", seed=0, precision=0.05):
     problem = Problem((Transform(np.zeros(dimension), np.ones(dimension), "x", 0),), (toy,), dimension, inner)
     with jax.enable_x64(True):
-        return sample(Terrain(problem, np.random.default_rng(seed)), sampler, precision, lambda status: None)
+        return sample(Target(problem, np.random.default_rng(seed)), sampler, precision, lambda status: None)
 
 
 def test_a_thin_sphere_which_no_single_chart_covers():

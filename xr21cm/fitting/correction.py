@@ -13,8 +13,8 @@ from xr21cm.core.threads import one_blas_thread
 from xr21cm.fitting.fit import fit
 from xr21cm.fitting.posterior import posterior_dataset
 from xr21cm.fitting.stored import keywords_like, model_like
-from xr21cm.samplers import reweighting
-from xr21cm.samplers.terrain import Terrain
+from xr21cm.samplers.evidence import reweighting
+from xr21cm.samplers.target import Target
 
 _LEAST_CALLS = 200
 
@@ -74,11 +74,11 @@ def correct(
     keywords["signal"] = full_model(posterior.attrs["signal"]) if like_emulator else signal
     built, run = model_like(posterior, data, keywords)
     with jax.enable_x64(True), one_blas_thread():
-        terrain = Terrain(built.problem, np.random.default_rng(seed))
-        few = reweighting.thinned(run, calls, terrain.rng)
-        exact, efficiency = reweighting.reweighted(few, terrain.log_likelihoods)
+        target = Target(built.problem, np.random.default_rng(seed))
+        few = reweighting.thinned(run, calls, target.rng)
+        exact, efficiency = reweighting.reweighted(few, target.log_likelihoods)
         if exact is not None:
-            corrected = posterior_dataset(built, terrain, exact).assign_attrs(seed=int(seed))
+            corrected = posterior_dataset(built, target, exact).assign_attrs(seed=int(seed))
     if exact is None:
         if not resample:
             raise InputError(

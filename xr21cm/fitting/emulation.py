@@ -16,8 +16,8 @@ from xr21cm.fitting import export
 from xr21cm.fitting.correction import correct, full_model
 from xr21cm.fitting.fit import fit
 from xr21cm.fitting.stored import keywords_like, model_like
-from xr21cm.samplers import reweighting
 from xr21cm.samplers.compiling import compiled, in_batches
+from xr21cm.samplers.evidence import reweighting
 from xr21cm.samplers.problem import Problem
 
 FITS = ("emulator", "corrected", "full")

@@ -16,10 +16,10 @@ from xr21cm.fitting.model import Model, model_for
 from xr21cm.fitting.posterior import posterior_dataset
 from xr21cm.fitting.progress import reporter
 from xr21cm.models.noise_laws import SHAPED
-from xr21cm.samplers.choice import check_sampler, sample
-from xr21cm.samplers.run import Run
+from xr21cm.samplers.driver import check_sampler, sample
+from xr21cm.samplers.result import Run
 from xr21cm.samplers.settings import Nested
-from xr21cm.samplers.terrain import Terrain
+from xr21cm.samplers.target import Target
 
 
 def fit(
@@ -87,16 +87,16 @@ def fit(
     built = model_for(data, model)
     with jax.enable_x64(True), one_blas_thread(), reporter(progress) as report:
 
-        def run_on(terrain: Terrain) -> Run:
-            return sample(terrain, chosen, precision, report)
+        def run_on(target: Target) -> Run:
+            return sample(target, chosen, precision, report)
 
         rng = np.random.default_rng(seed)
         if has_beam_modes(built) and (not isinstance(chosen, Nested) or chosen.guided):
-            built, terrain, run = sample_marginal(built, rng, run_on)
+            built, target, run = sample_marginal(built, rng, run_on)
         else:
-            terrain = Terrain(built.problem, rng)
-            run = run_on(terrain)
-        posterior = posterior_dataset(built, terrain, run).assign_attrs(seed=int(seed))
+            target = Target(built.problem, rng)
+            run = run_on(target)
+        posterior = posterior_dataset(built, target, run).assign_attrs(seed=int(seed))
     if run.faults:
         message = f"The {run.sampler} sampler did not converge: {posterior.attrs['faults']}."
         warnings.warn(message, ConvergenceWarning, stacklevel=2)

@@ -12,10 +12,10 @@ from xr21cm.fitting.antenna import Antenna
 from xr21cm.fitting.model import Model
 from xr21cm.models.beam_marginal import BeamMarginal
 from xr21cm.samplers.compiling import compiled
+from xr21cm.samplers.evidence.reweighting import POINTS, reweighted, thinned
 from xr21cm.samplers.problem import Problem, log_prior
-from xr21cm.samplers.reweighting import POINTS, reweighted, thinned
-from xr21cm.samplers.run import Run
-from xr21cm.samplers.terrain import STARTS, Terrain
+from xr21cm.samplers.result import Run
+from xr21cm.samplers.target import STARTS, Target
 
 _MOST_ROUNDS = 8
 _SETTLED = 0.05  # nats between the two likelihoods at the best point
@@ -26,10 +26,10 @@ def _state(problem: Problem, z: Any) -> tuple[Any, Any]:
     return problem.values(z), problem.features(z, problem.hold(z))
 
 
-class _ExactTerrain(Terrain):
+class _ExactTarget(Target):
     """The exact problem, whose maximum is climbed to on the frozen one."""
 
-    def __init__(self, problem: Problem, frozen: Terrain) -> None:
+    def __init__(self, problem: Problem, frozen: Target) -> None:
         super().__init__(problem, frozen.rng)
         self.frozen = frozen
 
@@ -46,11 +46,11 @@ def has_beam_modes(model: Model) -> bool:
     return any(isinstance(block, BeamMarginal) for block in model.problem.blocks)
 
 
-def _terrains(problem: Problem, rng: np.random.Generator) -> _ExactTerrain:
+def _targets(problem: Problem, rng: np.random.Generator) -> _ExactTarget:
     blocks = (
         replace(each, exact=False) if isinstance(each, BeamMarginal) else each for each in problem.blocks
     )
-    return _ExactTerrain(problem, Terrain(replace(problem, blocks=tuple(blocks)), rng))
+    return _ExactTarget(problem, Target(replace(problem, blocks=tuple(blocks)), rng))
 
 
 def _about(model: Model, z: Floats) -> Problem:
@@ -66,29 +66,29 @@ def _about(model: Model, z: Floats) -> Problem:
     return replace(model.problem, blocks=tuple(blocks))
 
 
-def _settled(model: Model, rng: np.random.Generator) -> _ExactTerrain:
-    """The terrain whose modes are frozen at its own best point."""
-    terrain = _terrains(model.problem, rng)
-    starts = np.resize(terrain.frozen.find_modes(1, 4).z, (STARTS, model.problem.dimension))
+def _settled(model: Model, rng: np.random.Generator) -> _ExactTarget:
+    """The target whose modes are frozen at its own best point."""
+    target = _targets(model.problem, rng)
+    starts = np.resize(target.frozen.find_modes(1, 4).z, (STARTS, model.problem.dimension))
     best = starts[0]
     for _ in range(_MOST_ROUNDS):
-        terrain = _terrains(_about(model, best), rng)
-        ends = terrain.frozen.descend(starts, 1.0, 0.02, 40, to_middle=True)
+        target = _targets(_about(model, best), rng)
+        ends = target.frozen.least_squares(starts, 1.0, 0.02, 40, to_middle=True)
         starts = np.asarray(ends.z)
         top = np.nanargmax(ends.log_likelihood + log_prior(starts))
         best = starts[top]
-        if abs(terrain.log_likelihoods(starts[top, None])[0] - ends.log_likelihood[top]) < _SETTLED:
+        if abs(target.log_likelihoods(starts[top, None])[0] - ends.log_likelihood[top]) < _SETTLED:
             break
-    return terrain
+    return target
 
 
 def sample_marginal(
-    model: Model, rng: np.random.Generator, sample: Callable[[Terrain], Run]
-) -> tuple[Model, Terrain, Run]:
+    model: Model, rng: np.random.Generator, sample: Callable[[Target], Run]
+) -> tuple[Model, Target, Run]:
     """The run of the exact problem. Where reweighting fails, that problem is sampled directly."""
-    terrain = _settled(model, rng)
-    model = replace(model, problem=terrain.problem)
-    run = sample(terrain.frozen)
-    terrain.calls += terrain.frozen.calls
-    exact, _ = reweighted(thinned(run, POINTS, rng), terrain.log_likelihoods)
-    return model, terrain, exact or sample(terrain)
+    target = _settled(model, rng)
+    model = replace(model, problem=target.problem)
+    run = sample(target.frozen)
+    target.calls += target.frozen.calls
+    exact, _ = reweighted(thinned(run, POINTS, rng), target.log_likelihoods)
+    return model, target, exact or sample(target)

@@ -14,10 +14,10 @@ from xr21cm.core.quantities import Floats
 from xr21cm.fitting.model import Model
 from xr21cm.models.priors import LogUniform
 from xr21cm.samplers.compiling import compiled, in_batches
-from xr21cm.samplers.mixture import allot, effective_size, remoteness
 from xr21cm.samplers.problem import Problem
-from xr21cm.samplers.run import Run
-from xr21cm.samplers.terrain import Terrain
+from xr21cm.samplers.result import Run
+from xr21cm.samplers.target import Target
+from xr21cm.samplers.weights import effective_size, remoteness, systematic_counts
 
 DRAWS = 4095  # with the best point, a whole number of batches
 MAX_POINTS = 20_000
@@ -82,7 +82,7 @@ def _points(model: Model, run: Run, values: dict[str, Floats], rng: np.random.Ge
         return points.assign(point_log_likelihood_birth=("point", run.log_likelihood_birth))
     if len(run.z) <= MAX_POINTS:
         return points
-    copies = allot(run.weights, MAX_POINTS, rng)
+    copies = systematic_counts(run.weights, MAX_POINTS, rng)
     return points.assign(point_weight=("point", copies / MAX_POINTS)).isel(point=copies > 0)
 
 
@@ -149,15 +149,13 @@ def _draws(problem: Problem, run: Run, rng: np.random.Generator) -> Any:
     return rng.permutation(order[np.searchsorted(shares, shares[-1] * (np.arange(DRAWS) + 0.5) / DRAWS)])
 
 
-def posterior_dataset(model: Model, terrain: Terrain, run: Run) -> xr.Dataset:
+def posterior_dataset(model: Model, target: Target, run: Run) -> xr.Dataset:
     """Equal-weight draws, the weighted points, the evidence, the best fit and the data."""
-    problem, rng = model.problem, terrain.rng
-    best, max_log_likelihood = terrain.maximum(run.z, run.log_likelihood)
+    problem, rng = model.problem, target.rng
+    best, max_log_likelihood = target.maximum(run.z, run.log_likelihood)
     chosen = _draws(problem, run, rng)
     values = in_batches(partial(_values, problem), np.vstack([run.z, best]), 4096)
-    derived, features = in_batches(
-        partial(_derived, problem), np.vstack([best, run.z[chosen]]), terrain.batch
-    )
+    derived, features = in_batches(partial(_derived, problem), np.vstack([best, run.z[chosen]]), target.batch)
     draws = _parameter_variables(model, {key: each[chosen] for key, each in values.items()})
     points = _points(model, run, {key: each[:-1] for key, each in values.items()}, rng)
     found = {
@@ -167,7 +165,7 @@ def posterior_dataset(model: Model, terrain: Terrain, run: Run) -> xr.Dataset:
         ),
         "log_likelihood": ("draw", run.log_likelihood[chosen]),
         "max_log_likelihood": max_log_likelihood,
-        "likelihood_calls": np.int64(terrain.calls),
+        "likelihood_calls": np.int64(target.calls),
     }
     posterior = _described(model, derived, features).assign(draws | _statistics(run))
     posterior = posterior.assign(points.variables).assign(found)

@@ -16,7 +16,7 @@ from xr21cm.fitting.export import parameter_names
 from xr21cm.fitting.model import Model, model_for
 from xr21cm.fitting.options import ModelOptions
 from xr21cm.models.priors import LogUniform, Normal, Prior, Uniform
-from xr21cm.samplers.run import Run
+from xr21cm.samplers.result import Run
 
 _KINDS = {kind.__name__: kind for kind in (Uniform, LogUniform, Normal)}
 _WALL = 1e-15  # keeps a point that rounded onto a prior's edge at a finite z

@@ -13,7 +13,7 @@ from xr21cm.core.errors import ConvergenceWarning, InputError, MisfitWarning
 from xr21cm.fitting.fit import fit
 from xr21cm.fitting.model import build_model
 from xr21cm.fitting.options import ModelOptions, model_options
-from xr21cm.samplers.choice import check_sampler
+from xr21cm.samplers.driver import check_sampler
 from xr21cm.spectra import averaging
 from xr21cm.study.antennas import Antennas, blaming_antenna, each_antenna, together
 from xr21cm.study.null import null_data

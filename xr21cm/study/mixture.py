@@ -8,7 +8,7 @@ from scipy import special
 
 from xr21cm.core.conventions import label
 from xr21cm.core.errors import InputError
-from xr21cm.samplers.mixture import allot
+from xr21cm.samplers.weights import systematic_counts
 
 MODEL_DIMS = ("scheme", "n")
 
@@ -61,7 +61,7 @@ def average_models(table: xr.Dataset, seed: int = 0) -> xr.Dataset:
     for dim in ("draw", "curve"):
         count = table.sizes[dim]
         chosen = rng.permutation(
-            np.repeat(np.arange(weights.size), allot(weights.values.ravel(), count, rng))
+            np.repeat(np.arange(weights.size), systematic_counts(weights.values.ravel(), count, rng))
         )
         positions = (*np.unravel_index(chosen, weights.shape), np.arange(count))
         picks = {name: xr.Variable(dim, at) for name, at in zip((*MODEL_DIMS, dim), positions, strict=True)}

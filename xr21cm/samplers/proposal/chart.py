@@ -27,7 +27,7 @@ class Chart(NamedTuple):
     steps: Any
 
 
-class Lens(NamedTuple):
+class Projection(NamedTuple):
     """The few combinations of weighted residuals that change fastest, as a map of the features."""
 
     offset: Array
@@ -38,15 +38,15 @@ class Lens(NamedTuple):
         return self.offset + sum(own.ravel() @ slope.reshape(len(slope), -1).T for slope, own in pairs)
 
 
-def make_lens(problem: Problem, rows: Array) -> Lens:
-    """The Lens that gives `rows` @ residuals without forming the residuals."""
+def make_projection(problem: Problem, rows: Array) -> Projection:
+    """The Projection that gives `rows` @ residuals without forming the residuals."""
     shapes = jax.eval_shape(lambda z: problem.features(z, problem.hold(z)), jnp.zeros(problem.dimension))
 
     def project(features: Any) -> tuple[Array, Array]:
         return (rows @ jnp.concatenate(problem.misfits(features)),) * 2
 
     slopes, offset = jax.jacrev(project, has_aux=True)(jax.tree.map(jnp.zeros_like, shapes))
-    return Lens(offset, slopes)
+    return Projection(offset, slopes)
 
 
 class Crossing(NamedTuple):
@@ -55,19 +55,21 @@ class Crossing(NamedTuple):
     log_stretch: Any  # ln |dw / dz|
 
 
-def cross(problem: Problem, lens: Lens, chart: Chart, point: Array, held: Any, to_z: Any) -> Crossing:
+def cross(
+    problem: Problem, projection: Projection, chart: Chart, point: Array, held: Any, to_z: Any
+) -> Crossing:
     """Both coordinates of a `point`, which is given as w if `to_z` and as z otherwise."""
     inner, solved = problem.inner, len(chart.guess)
     if not solved:
         return Crossing(point, point, jnp.zeros(()))
-    origin = chart.anchor - chart.shear @ lens(problem.features(point, held, chart.anchor))
+    origin = chart.anchor - chart.shear @ projection(problem.features(point, held, chart.anchor))
     given = jnp.where(to_z, point[:inner], (point[:inner] - origin) @ chart.basis)
     stiff, directions = chart.active[0], chart.basis[:, :solved]
     soft = jnp.concatenate([jnp.where(stiff, 0, given[:solved]), given[solved:], point[inner:]])
     base = origin + chart.basis @ soft[:inner]
 
     def rows_at(position: Array) -> tuple[Array, Array]:
-        return (lens(problem.features(point, held, base + directions @ position)),) * 2
+        return (projection(problem.features(point, held, base + directions @ position)),) * 2
 
     def step(number: Array, carried: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         position, deviations, log_stretch = carried
@@ -95,16 +97,18 @@ def cross(problem: Problem, lens: Lens, chart: Chart, point: Array, held: Any, t
     return Crossing(z, soft.at[:solved].add(deviations), log_stretch)
 
 
-def visit(problem: Problem, lens: Lens, chart: Chart, point: Array, to_z: Any) -> tuple[Crossing, Array]:
+def visit(
+    problem: Problem, projection: Projection, chart: Chart, point: Array, to_z: Any
+) -> tuple[Crossing, Array]:
     """`cross`, with the log-likelihood."""
     # The outer parameters are the same in both coordinates.
     held = problem.hold(point)
-    crossing = cross(problem, lens, chart, point, held, to_z)
+    crossing = cross(problem, projection, chart, point, held, to_z)
     return crossing, problem.log_likelihood(crossing.z, problem.residuals(crossing.z, held))
 
 
 @compiled
 def traverse(problem: Problem, rows: Any, chart: Chart, to_z: Any, points: Any) -> tuple[Crossing, Any]:
     """`visit` for a batch of points."""
-    lens = make_lens(problem, rows)
-    return jax.vmap(lambda point: visit(problem, lens, chart, point, to_z))(points)
+    projection = make_projection(problem, rows)
+    return jax.vmap(lambda point: visit(problem, projection, chart, point, to_z))(points)

@@ -3,12 +3,12 @@
 import numpy as np
 
 from xr21cm.core.quantities import Floats
-from xr21cm.samplers.atlas import FLAT, Atlas, cover, fit_atlas, reached, traversed
-from xr21cm.samplers.chains import Chains, from_modes, trail
-from xr21cm.samplers.chart import Chart
-from xr21cm.samplers.hopping import Height, Hopper
+from xr21cm.samplers.mcmc.chains import Chains, from_modes, trail
+from xr21cm.samplers.mcmc.metropolis import LogLikelihood, Metropolis
 from xr21cm.samplers.problem import log_prior
-from xr21cm.samplers.terrain import Terrain
+from xr21cm.samplers.proposal.atlas import FLAT, Atlas, cover, fit_atlas, reached, traversed
+from xr21cm.samplers.proposal.chart import Chart
+from xr21cm.samplers.target import Target
 
 _HOPS = 8  # in a move
 _COOLED = 256  # points for each parameter
@@ -18,49 +18,49 @@ _SCOUT_REACH = 0.2  # in z, within which a Gaussian is taken to follow the poste
 _SCOUT_SHARE = 0.2  # of the weight that the mixture is fitted to
 
 
-class Walkers:
+class GibbsChains:
     """Stands in for `Chains`, whose every step would run the model some forty times. A hop runs it once."""
 
-    def __init__(self, terrain: Terrain, batches: int, starts: tuple[int, int], charts: int) -> None:
-        problem, rng = terrain.problem, terrain.rng
-        self.terrain, self.inner = terrain, problem.inner
+    def __init__(self, target: Target, batches: int, starts: tuple[int, int], charts: int) -> None:
+        problem, rng = target.problem, target.rng
+        self.target, self.inner = target, problem.inner
         outer = problem.dimension - self.inner
-        count = terrain.batch * batches
-        self.hopper = Hopper(rng, 16 if self.inner else 48)
-        self.gliders: Chains | None = None
-        self.rows, self.charts, start = np.zeros((0, terrain.row_count)), [FLAT], np.zeros((1, 0))
+        count = target.batch * batches
+        self.metropolis = Metropolis(rng, 16 if self.inner else 48)
+        self.hmc: Chains | None = None
+        self.rows, self.charts, start = np.zeros((0, target.row_count)), [FLAT], np.zeros((1, 0))
         if self.inner:
-            self.gliders = from_modes(terrain, terrain.find_modes(*starts), count)
-            self.rows, z = self.gliders.rows, self.gliders.z
-            patches = cover(terrain, self.rows, z, np.ones(count), charts)
+            self.hmc = from_modes(target, target.find_modes(*starts), count)
+            self.rows, z = self.hmc.rows, self.hmc.z
+            patches = cover(target, self.rows, z, np.ones(count), charts)
             self.charts = [patch.chart for patch in patches]
             main = max(patches, key=lambda patch: patch.reached.sum())
             chart, start = main.chart, main.crossing.w[main.reached, : self.inner]
         else:
             chart = FLAT
-            if terrain.searchable:
-                terrain.find_modes(starts[0], starts[0])
+            if target.searchable:
+                target.find_modes(starts[0], starts[0])
         typical = start[np.argmin(((start - start.mean(axis=0)) ** 2).sum(axis=1))]
-        size = terrain.batch * -(-_COOLED * batches * min(outer, 8) // terrain.batch)
-        cooled = self.hopper.cool(self._height(chart, typical), size, outer)
+        size = target.batch * -(-_COOLED * batches * min(outer, 8) // target.batch)
+        cooled = self.metropolis.cool(self._height(chart, typical), size, outer)
         w = np.hstack([start[rng.integers(len(start), size=len(cooled))], rng.permutation(cooled)])
         self.cooled = self._to_z(chart, w)
-        self.scouts = _scouts(terrain, self.cooled)
+        self.scouts = _scouts(target, self.cooled)
         self.z = np.resize(self.cooled, (count, problem.dimension))
 
     @property
     def acceptance(self) -> float:
-        return self.hopper.acceptance
+        return self.metropolis.acceptance
 
     def _to_z(self, chart: Chart, w: Floats) -> Floats:
-        return traversed(self.terrain, self.rows, chart, w, True)[0].z if self.inner else w
+        return traversed(self.target, self.rows, chart, w, True)[0].z if self.inner else w
 
-    def _height(self, chart: Chart, inner: Floats) -> Height:
+    def _height(self, chart: Chart, inner: Floats) -> LogLikelihood:
         """The likelihood of the outer parameters, with the others fixed at `inner` on `chart`."""
 
         def height(outer: Floats) -> Floats:
             w = np.hstack([np.broadcast_to(inner, (len(outer), self.inner)), outer])
-            crossing, log_likelihood = traversed(self.terrain, self.rows, chart, w, True)
+            crossing, log_likelihood = traversed(self.target, self.rows, chart, w, True)
             total = log_likelihood + log_prior(crossing.z[:, : self.inner]) - crossing.log_stretch
             return np.where(np.isnan(total), -np.inf, total)
 
@@ -69,49 +69,49 @@ class Walkers:
     def move(self) -> None:
         """Move every chain, leaving the posterior invariant."""
         chart, w, on = self.charts[0], self.z, np.ones(len(self.z), bool)
-        if self.gliders:
-            self.gliders.z = self.z
-            self.gliders.move()
-            self.z, chart = self.gliders.z, self.charts[self.terrain.rng.integers(len(self.charts))]
-            crossing = traversed(self.terrain, self.rows, chart, self.z, False)[0]
+        if self.hmc:
+            self.hmc.z = self.z
+            self.hmc.move()
+            self.z, chart = self.hmc.z, self.charts[self.target.rng.integers(len(self.charts))]
+            crossing = traversed(self.target, self.rows, chart, self.z, False)[0]
             if not (on := reached(chart, crossing)).any():
                 return
             w = crossing.w[on]
         inner, outer = w[:, : self.inner], w[:, self.inner :]
         height = self._height(chart, inner)
-        outer = self.hopper.hop(height, outer, height(outer), _HOPS)[0]
+        outer = self.metropolis.hop(height, outer, height(outer), _HOPS)[0]
         self.z = self.z.copy()
         self.z[on] = self._to_z(chart, np.hstack([inner, outer]))
 
     def first_points(self) -> Floats:
         """Points of the posterior to fit a first proposal to."""
-        return trail(self, 8)[2 * len(self.z) :] if self.gliders else self.cooled
+        return trail(self, 8)[2 * len(self.z) :] if self.hmc else self.cooled
 
     def atlas(self, z: Floats, weights: Floats, most_charts: int) -> Atlas:
         """Suit the moves to these weighted points, and give a proposal for them."""
         extra = np.full(len(self.scouts), _SCOUT_SHARE * weights.sum() / max(len(self.scouts), 1))
-        self.hopper.tune(np.vstack([z, self.scouts])[:, self.inner :], np.concatenate([weights, extra]))
-        if self.gliders:
-            self.gliders.tune(z, weights)
-            self.rows = self.gliders.rows
-        atlas = fit_atlas(self.terrain, self.rows, z, weights, most_charts, self.hopper.mixture)
+        self.metropolis.tune(np.vstack([z, self.scouts])[:, self.inner :], np.concatenate([weights, extra]))
+        if self.hmc:
+            self.hmc.tune(z, weights)
+            self.rows = self.hmc.rows
+        atlas = fit_atlas(self.target, self.rows, z, weights, most_charts, self.metropolis.mixture)
         self.charts = atlas.charts
         return atlas
 
 
-def _scouts(terrain: Terrain, z: Floats) -> Floats:
+def _scouts(target: Target, z: Floats) -> Floats:
     """Rough points of the posterior, from least squares with a pull to a draw of the prior.
 
     They reach the ends of thin arms and the lesser modes, which cooling can lose by chance.
     """
-    rng, inner = terrain.rng, terrain.problem.inner
-    if not terrain.searchable:
+    rng, inner = target.rng, target.problem.inner
+    if not target.searchable:
         return z[:0]
     starts = z[rng.integers(len(z), size=_SCOUTS)]
     anchors = np.hstack([starts[:, :inner], rng.standard_normal(starts[:, inner:].shape)])
-    modes = z[:0] if terrain.modes is None else terrain.modes.z[: _SCOUTS // 8]
+    modes = z[:0] if target.modes is None else target.modes.z[: _SCOUTS // 8]
     starts[: len(modes)] = modes
-    ends = terrain.descend_to(starts, anchors, 1.0, 0.1, 40)
+    ends = target.least_squares_to(starts, anchors, 1.0, 0.1, 40)
     kept = ends.log_likelihood > np.nanmedian(ends.log_likelihood) - z.shape[1]
     kept &= np.isfinite(ends.root).all(axis=(1, 2))
     precision = ends.root[kept].mT @ ends.root[kept] + np.eye(z.shape[1]) / _SCOUT_REACH**2

@@ -13,9 +13,9 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.linalg import solve_triangular
 
-from xr21cm.samplers.chart import Lens, make_lens
 from xr21cm.samplers.compiling import compiled, either
 from xr21cm.samplers.problem import Problem, log_prior
+from xr21cm.samplers.proposal.chart import Projection, make_projection
 
 _CHORD_STEPS = 10
 CALLS_PER_STEP = 2 * _CHORD_STEPS + 2
@@ -32,13 +32,13 @@ class _Place(NamedTuple):
     log_likelihood: Array
 
 
-def _rows(problem: Problem, lens: Lens, z: Array) -> Array:
-    return lens(problem.features(z, problem.hold(z)))
+def _rows(problem: Problem, projection: Projection, z: Array) -> Array:
+    return projection(problem.features(z, problem.hold(z)))
 
 
-def _place(problem: Problem, lens: Lens, spread: Array, power: Array, z: Array) -> _Place:
+def _place(problem: Problem, projection: Projection, spread: Array, power: Array, z: Array) -> _Place:
     rows, tangents = jax.vmap(
-        lambda along: jax.jvp(lambda z: _rows(problem, lens, z), (z,), (along,)), 1, (None, 1)
+        lambda along: jax.jvp(lambda z: _rows(problem, projection, z), (z,), (along,)), 1, (None, 1)
     )(spread)
     log_likelihood, gradient = jax.value_and_grad(problem.log_likelihood)(z)
     identity = jnp.eye(rows.size)
@@ -64,13 +64,13 @@ def _kick(place: _Place, velocity: tuple[Array, Array], impulse: Array) -> tuple
 
 
 def _drift(
-    problem: Problem, lens: Lens, spread: Array, place: _Place, step: tuple[Array, Array]
+    problem: Problem, projection: Projection, spread: Array, place: _Place, step: tuple[Array, Array]
 ) -> tuple[Array, Array]:
     """A tangent `step`, returned to the graph along the normals at `place`, and how far it still misses."""
 
     def correct(_: Array, carried: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         shift = step[0] - carried[0] @ place.jacobian
-        miss = _rows(problem, lens, place.z + spread @ shift) - place.rows - step[1] - carried[0]
+        miss = _rows(problem, projection, place.z + spread @ shift) - place.rows - step[1] - carried[0]
         return carried[0] + place.inverse @ miss, shift, miss
 
     _, shift, miss = jax.lax.fori_loop(0, _CHORD_STEPS, correct, (0 * step[1], *step))
@@ -86,7 +86,7 @@ class _Flight(NamedTuple):
 
 def _advance(
     problem: Problem,
-    lens: Lens,
+    projection: Projection,
     spread: Array,
     power: Array,
     z: Array,
@@ -97,11 +97,11 @@ def _advance(
     """One step. Step 0 only finds the place of `z`, so that the program holds one copy of that work."""
     first, (place, velocity, ceiling, accepted) = number == 0, flight
     along, across = _kick(place, velocity, size / 2)
-    shift, miss = _drift(problem, lens, spread, place, (size * along, size * across))
-    new = _place(problem, lens, spread, power, jnp.where(first, z, place.z + spread @ shift))
+    shift, miss = _drift(problem, projection, spread, place, (size * along, size * across))
+    new = _place(problem, projection, spread, power, jnp.where(first, z, place.z + spread @ shift))
     chord = either(first, velocity, (shift / size, (new.rows - place.rows) / size))
     along, across = _kick(new, chord, jnp.zeros(()))
-    back, back_miss = _drift(problem, lens, spread, new, (-size * along, -size * across))
+    back, back_miss = _drift(problem, projection, spread, new, (-size * along, -size * across))
     final = _kick(new, chord, jnp.where(first, 0, size / 2))
     energy = new.potential + (final[0] @ final[0] + final[1] @ final[1]) / 2
     reversible = jnp.stack([miss, back_miss, jnp.abs(back + shift).max()]).max() < _TOLERANCE
@@ -111,7 +111,7 @@ def _advance(
 
 
 @compiled
-def glide(
+def constrained_hmc(
     problem: Problem,
     rows: Any,
     spread: Any,
@@ -128,10 +128,10 @@ def glide(
     normal, with an entry for each parameter and row, and `slack` is standard exponential. The outer
     parameters of a costly problem must not move.
     """
-    lens = make_lens(problem, rows * jnp.sqrt(power))
+    projection = make_projection(problem, rows * jnp.sqrt(power))
 
     def chain(z: Array, noise: Array, slack: Array, size: Array) -> tuple[Array, Array, Array]:
-        setting = problem.holding(z) if problem.costly else problem, lens, spread, power
+        setting = problem.holding(z) if problem.costly else problem, projection, spread, power
         square = jnp.zeros((len(rows),) * 2)
         blank = _Place(z, square.sum(0), jnp.zeros((len(rows), z.size)), square, 0 * z, slack, slack)
         start = _Flight(blank, (noise[: z.size], noise[z.size :]), slack, jnp.zeros((), int))

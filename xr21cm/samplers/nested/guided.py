@@ -15,16 +15,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from xr21cm.samplers.atlas import Atlas
-from xr21cm.samplers.chart import Chart, Lens, cross, make_lens, visit
 from xr21cm.samplers.compiling import compiled, in_batches
-from xr21cm.samplers.importance import Outcome
-from xr21cm.samplers.mixture import Mixture, log_sum
-from xr21cm.samplers.nested import Density, nest
+from xr21cm.samplers.evidence.importance import Outcome
+from xr21cm.samplers.nested.plain import Density, nest
+from xr21cm.samplers.nested.slices import ELLIPSES, Path
 from xr21cm.samplers.problem import Problem, log_prior
-from xr21cm.samplers.run import Run
+from xr21cm.samplers.proposal.atlas import Atlas
+from xr21cm.samplers.proposal.chart import Chart, Projection, cross, make_projection, visit
+from xr21cm.samplers.proposal.gaussian_mixture import Mixture
+from xr21cm.samplers.result import Run
 from xr21cm.samplers.settings import Nested
-from xr21cm.samplers.slices import ELLIPSES, Path
+from xr21cm.samplers.weights import log_sum
 
 # Nested sampling pays far more for precision, so it aims at this many times the wanted error.
 _ERROR_FACTOR = 2.3
@@ -56,10 +57,10 @@ def _stack(trees: list[Any], fills: tuple[float, ...]) -> Any:
 
 def _guide(atlas: Atlas) -> _Guide:
     charts, mixtures = _stack(atlas.charts, (0,) * 6), _stack(atlas.mixtures, (-np.inf, 0, 1, 0))
-    return _Guide(atlas.terrain.problem, atlas.rows, charts, mixtures)
+    return _Guide(atlas.target.problem, atlas.rows, charts, mixtures)
 
 
-def _transport(guide: _Guide, lens: Lens, normal: Array) -> tuple[Array, Array, Array]:
+def _transport(guide: _Guide, projection: Projection, normal: Array) -> tuple[Array, Array, Array]:
     """The draw that `normal` stands for: z, ln L, and ln of the posterior's ratio to the atlas."""
     problem, mixtures = guide.problem, guide.mixtures
     edges = jnp.cumsum(jnp.exp(mixtures.log_shares).ravel())
@@ -68,13 +69,13 @@ def _transport(guide: _Guide, lens: Lens, normal: Array) -> tuple[Array, Array, 
     single = len(mixtures.log_shares) == 1
     chart, mixture = jax.tree.map(lambda part: part[0 if single else number], (guide.charts, mixtures))
     w = mixture.means[component] + mixture.roots[component] @ normal[1:]
-    crossing, log_likelihood = visit(problem, lens, chart, w, True)
+    crossing, log_likelihood = visit(problem, projection, chart, w, True)
     log_density = mixture.log_density(w) + crossing.log_stretch
     if not single:
         held = problem.hold(w)
 
         def under(own: tuple[Chart, Mixture]) -> Array:
-            other = cross(problem, lens, own[0], crossing.z, held, False)
+            other = cross(problem, projection, own[0], crossing.z, held, False)
             return jnp.fmax(own[1].log_density(other.w) + other.log_stretch, -jnp.inf)
 
         log_density = jnp.maximum(log_density, log_sum(jax.lax.map(under, (guide.charts, mixtures))))
@@ -83,18 +84,18 @@ def _transport(guide: _Guide, lens: Lens, normal: Array) -> tuple[Array, Array, 
 
 @compiled
 def _transport_all(guide: _Guide, normals: Any) -> tuple[Any, Any, Any]:
-    return jax.vmap(partial(_transport, guide, make_lens(guide.problem, guide.rows)))(normals)
+    return jax.vmap(partial(_transport, guide, make_projection(guide.problem, guide.rows)))(normals)
 
 
 def _recipe(guide: _Guide) -> tuple[Density, Density, Path]:
-    lens = make_lens(guide.problem, guide.rows)
-    return lambda _: jnp.zeros(()), lambda normal: _transport(guide, lens, normal)[2], ELLIPSES
+    projection = make_projection(guide.problem, guide.rows)
+    return lambda _: jnp.zeros(()), lambda normal: _transport(guide, projection, normal)[2], ELLIPSES
 
 
 def sample_guided(outcome: Outcome, settings: Nested, precision: float, report: Callable[[str], None]) -> Run:
     """Nested sampling from the atlas of an importance run."""
-    terrain, guide = outcome.atlas.terrain, _guide(outcome.atlas)
-    dimension = terrain.problem.dimension
+    target, guide = outcome.atlas.target, _guide(outcome.atlas)
+    dimension = target.problem.dimension
     divergence = np.clip(outcome.chain_log_ratio - outcome.run.log_evidence, None, 12).mean()
     live = settings.n_live or 256 * int(
         np.clip(np.ceil(1.4 * divergence / (_ERROR_FACTOR * precision) ** 2 / 256), 2, 400)
@@ -104,8 +105,8 @@ def sample_guided(outcome: Outcome, settings: Nested, precision: float, report: 
         num_inner_steps=settings.num_inner_steps or max(dimension, 8),
         num_delete=settings.num_delete or max(live // 2, 1),
     )
-    run = nest(terrain, _recipe, guide, terrain.rng.standard_normal((live, dimension + 1)), settings, report)
-    z, log_likelihood, _ = in_batches(partial(_transport_all, guide), run.positions, terrain.batch)
+    run = nest(target, _recipe, guide, target.rng.standard_normal((live, dimension + 1)), settings, report)
+    z, log_likelihood, _ = in_batches(partial(_transport_all, guide), run.positions, target.batch)
     # The chains that built the atlas know how much of the posterior lies above the last live point.
     unreached = min(float((outcome.chain_log_ratio > run.levels[-1]).mean()), 0.999)
     correction = -np.log1p(-unreached)

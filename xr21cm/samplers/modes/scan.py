@@ -9,9 +9,10 @@ import numpy as np
 from scipy.special import ndtr
 
 from xr21cm.core.quantities import Floats
-from xr21cm.samplers import mixture
 from xr21cm.samplers.compiling import compiled, in_batches
 from xr21cm.samplers.problem import Problem
+from xr21cm.samplers.proposal import gaussian_mixture as mixture
+from xr21cm.samplers.weights import flattened, remoteness, systematic_counts
 
 _DRAWS, _CLIMBERS, _STRIDES = 16_384, 256, 24
 CALLS = _DRAWS + _CLIMBERS * _STRIDES
@@ -38,10 +39,10 @@ def _best_apart(points: Floats, costs: Floats, count: int) -> Any:
 
 def _outline(draws: Floats, costs: Floats, rng: Any) -> mixture.Mixture:
     log_likelihood = np.maximum((draws**2).sum(axis=1) - costs, -1e300) / 2
-    weights = mixture.flattened(log_likelihood, 300)[1]
+    weights = flattened(log_likelihood, 300)[1]
     # A point matters to a deviation by its squared distance from the mean.
-    weights *= mixture.remoteness(ndtr(draws), weights)
-    copies = mixture.allot(weights, 1500, rng)
+    weights *= remoteness(ndtr(draws), weights)
+    copies = systematic_counts(weights, 1500, rng)
     return mixture.fit_many(draws[copies > 0], copies[copies > 0].astype(float), 6, 12, rng)
 
 

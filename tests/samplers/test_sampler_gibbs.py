@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from xr21cm.samplers.choice import sample
+from xr21cm.samplers.driver import sample
 from xr21cm.samplers.problem import Problem, Transform
-from xr21cm.samplers.terrain import Terrain
+from xr21cm.samplers.target import Target
 
 
 def outer_rows(a, b):
@@ -43,8 +43,8 @@ def test_inner_parameters_follow_the_outer_ones_between_modes():
     one = np.zeros(()), np.ones(())
     transforms = Transform(np.zeros(2), np.ones(2), "x", 0), Transform(*one, "a", 2), Transform(*one, "b", 3)
     with jax.enable_x64(True):
-        terrain = Terrain(Problem(transforms, (Sheet(),), 4, 2, costly=True), np.random.default_rng(0))
-        found = sample(terrain, "auto", 0.03, lambda status: None)
+        target = Target(Problem(transforms, (Sheet(),), 4, 2, costly=True), np.random.default_rng(0))
+        found = sample(target, "auto", 0.03, lambda status: None)
 
     grid, pdf = np.linspace(-5, 5, 1001), stats.norm.pdf
     inner = 1e-3 * np.sqrt(2 * np.pi) * pdf(grid[:, None] - 0.3 * np.sin(grid)) @ pdf(grid)

@@ -16,7 +16,7 @@ _LONGEST_STEP = 1.5  # in z, beyond which a bounded parameter is flat against it
 _NOISE_STEPS = 2.0 * 2.5 ** -np.arange(12)
 
 
-class Descent(NamedTuple):
+class LeastSquares(NamedTuple):
     """Where a descent stands, and the weighted problem at its last linearisation."""
 
     z: Any
@@ -70,7 +70,7 @@ def _bending(problem: Problem, z: Array, multipliers: Array) -> Array:
     return jnp.pad((directions * jnp.sqrt(jnp.maximum(curvatures, 0))).T, ((0, 0), (0, free - inner)))
 
 
-def _step(problem: Problem, state: Descent, anchor: Array, pull: Array, reweight: Array) -> Descent:
+def _step(problem: Problem, state: LeastSquares, anchor: Array, pull: Array, reweight: Array) -> LeastSquares:
     """One Levenberg-Marquardt step, bent back onto the valley floor by chord iterations."""
     free = problem.dimension - problem.noise
     x, anchor = state.z[:free], anchor[:free]
@@ -107,7 +107,7 @@ def _step(problem: Problem, state: Descent, anchor: Array, pull: Array, reweight
     quality = (start_cost - end_cost) / promised
     change = jnp.where((quality > 0.5) | (promised < 1e-5), 0.2, jnp.where(quality > 0.15, 1.0, 6.0))
     noise_gain = (((z - state.z)[free:] / noise_widths) ** 2).sum()
-    return Descent(
+    return LeastSquares(
         z.at[:free].add(step),
         log_likelihood,
         jacobian,
@@ -121,9 +121,9 @@ def _step(problem: Problem, state: Descent, anchor: Array, pull: Array, reweight
 
 
 @compiled
-def descend(
+def least_squares(
     problem: Problem, starts: Any, anchors: Any, pull: Any, tolerance: Any, steps: Any, reweight: Any
-) -> Descent:
+) -> LeastSquares:
     """Minimise the weighted squares plus `pull` |z - anchor|^2 from each start, in at most `steps` steps.
 
     Without `reweight`, no residual is weighted down for being large.
@@ -131,14 +131,14 @@ def descend(
     rows = jnp.zeros(sum(misfit.size for misfit in jax.eval_shape(problem.residuals, starts[0])))
     jacobian = jnp.zeros((rows.size, problem.dimension - problem.noise))
     zero, root = jnp.zeros(()), jnp.eye(problem.dimension)
-    first = jax.vmap(lambda z: Descent(z, zero, jacobian, rows, rows, root, zero + 1e-3, zero + 1, zero))(
-        starts
-    )
+    first = jax.vmap(
+        lambda z: LeastSquares(z, zero, jacobian, rows, rows, root, zero + 1e-3, zero + 1, zero)
+    )(starts)
 
-    def unfinished(carried: tuple[Array, Descent]) -> Array:
+    def unfinished(carried: tuple[Array, LeastSquares]) -> Array:
         return (carried[0] < steps) & (carried[1].gain > tolerance).any()
 
-    def advance(carried: tuple[Array, Descent]) -> tuple[Array, Descent]:
+    def advance(carried: tuple[Array, LeastSquares]) -> tuple[Array, LeastSquares]:
         return carried[0] + 1, jax.vmap(_step, (None, 0, 0, None, None))(
             problem, carried[1], anchors, pull, reweight
         )

@@ -8,11 +8,11 @@ import numpy as np
 
 from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import Floats
-from xr21cm.samplers import scan
 from xr21cm.samplers.compiling import compiled, in_batches
-from xr21cm.samplers.descent import Descent, descend
-from xr21cm.samplers.mixture import Mixture
+from xr21cm.samplers.modes import scan
+from xr21cm.samplers.modes.levenberg_marquardt import LeastSquares, least_squares
 from xr21cm.samplers.problem import Problem, log_prior
+from xr21cm.samplers.proposal.gaussian_mixture import Mixture
 
 STARTS = 16  # in a batch
 _JACOBIAN_VALUES = 2**25  # in a batch, which bounds its memory
@@ -29,7 +29,7 @@ class Modes(NamedTuple):
 _Found = list[tuple[float, Floats, Floats]]  # each mode's log mass, position and root of its precision
 
 
-def _note(found: _Found, ends: Descent) -> bool:
+def _note(found: _Found, ends: LeastSquares) -> bool:
     """Add the modes that are new, keeping the heaviest first. Returns whether any of them matters."""
     news = False
     masses = ends.log_likelihood + log_prior(ends.z) - np.linalg.slogdet(np.nan_to_num(ends.root))[1]
@@ -47,7 +47,7 @@ def _log_likelihoods(problem: Problem, z: Any) -> Any:
     return jax.vmap(problem.log_likelihood)(z)
 
 
-class Terrain:
+class Target:
     """One problem, with the batch sizes that suit it and a count of its likelihood calls."""
 
     def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
@@ -83,7 +83,7 @@ class Terrain:
         self.calls += len(z)
         return in_batches(partial(_log_likelihoods, self.problem), z, batch or self.batch)
 
-    def descend(
+    def least_squares(
         self,
         starts: Floats,
         pull: float,
@@ -92,11 +92,11 @@ class Terrain:
         *,
         to_middle: bool,
         reweight: bool = True,
-    ) -> Descent:
+    ) -> LeastSquares:
         """Descend from `STARTS` points, with a `pull` to the middle of the prior or to each start."""
-        return self.descend_to(starts, starts * (not to_middle), pull, tolerance, steps, reweight)
+        return self.least_squares_to(starts, starts * (not to_middle), pull, tolerance, steps, reweight)
 
-    def descend_to(
+    def least_squares_to(
         self,
         starts: Floats,
         anchors: Floats,
@@ -104,20 +104,20 @@ class Terrain:
         tolerance: float,
         steps: int,
         reweight: bool = True,
-    ) -> Descent:
+    ) -> LeastSquares:
         """Descend from each start, with a `pull` to its own anchor."""
         size = min(STARTS, max(_JACOBIAN_VALUES // max(self.row_count * self.problem.dimension, 1), 1))
 
-        def batch(pairs: Floats) -> Descent:
-            return descend(self.problem, pairs[:, 0], pairs[:, 1], pull, tolerance, steps, reweight)
+        def batch(pairs: Floats) -> LeastSquares:
+            return least_squares(self.problem, pairs[:, 0], pairs[:, 1], pull, tolerance, steps, reweight)
 
         result = in_batches(batch, np.stack([starts, anchors], axis=1), size)
         self.calls += int(result.calls.sum())
         return result
 
-    def slopes(self, points: Floats) -> Descent:
+    def slopes(self, points: Floats) -> LeastSquares:
         """The weighted Jacobians at `STARTS` points."""
-        return self.descend(points, 1.0, 0.0, 1, to_middle=False)
+        return self.least_squares(points, 1.0, 0.0, 1, to_middle=False)
 
     def find_modes(self, least_batches: int, most_batches: int) -> Modes:
         """Search from random starts until several batches in a row add no mode that matters, then scan."""
@@ -132,8 +132,8 @@ class Terrain:
                 starts[0] = self._peak[1][0]
             if robust and number % 2:
                 # Robust weights lead most starts into one valley, and plain least squares finds others.
-                starts = self.descend(starts, 1.0, 0.02, 80, to_middle=True, reweight=False).z
-            ends = self.descend(starts, 1.0, 0.02, 80, to_middle=True)
+                starts = self.least_squares(starts, 1.0, 0.02, 80, to_middle=True, reweight=False).z
+            ends = self.least_squares(starts, 1.0, 0.02, 80, to_middle=True)
             robust = np.unique(ends.weights[0]).size > len(self.problem.blocks)
             if _note(found, ends):
                 last_news = number
@@ -160,7 +160,7 @@ class Terrain:
                 self.problem, best, here.jacobian[0], here.weights[0], STARTS, self.batch, self.rng
             )
             self.calls += scan.CALLS
-            _note(found, self.descend(starts, 1.0, 0.02, 80, to_middle=True))
+            _note(found, self.least_squares(starts, 1.0, 0.02, 80, to_middle=True))
             if number + 1 >= least and found[0][0] < mass + 1:
                 break
 
@@ -191,7 +191,7 @@ class Terrain:
         starts = np.concatenate([z[spaced], modes])
         best = z[order[0]], float(log_likelihood[order[0]])
         for pull in (3e-2, 1e-4) if self.searchable or self.problem.inner or self.problem.noise else ():
-            ends = self.descend(starts, pull, 2e-3, 30, to_middle=False)
+            ends = self.least_squares(starts, pull, 2e-3, 30, to_middle=False)
             starts, top = np.asarray(ends.z), np.argmax(ends.log_likelihood)
             if ends.log_likelihood[top] > best[1]:
                 best = starts[top], float(ends.log_likelihood[top])

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from xr21cm.core.errors import InputError, choose
-from xr21cm.samplers import importance
-from xr21cm.samplers.run import Run
+from xr21cm.samplers.evidence import importance
+from xr21cm.samplers.result import Run
 from xr21cm.samplers.settings import Nested
-from xr21cm.samplers.terrain import Terrain
+from xr21cm.samplers.target import Target
 
 PRECISION_RANGE = (0.002, 10.0)
 
@@ -22,23 +22,23 @@ def check_sampler(sampler: object, precision: object) -> str | Nested:
     return sampler if isinstance(sampler, Nested) else choose("sampler", sampler, names)
 
 
-def sample(terrain: Terrain, sampler: str | Nested, precision: float, report: Callable[[str], None]) -> Run:
+def sample(target: Target, sampler: str | Nested, precision: float, report: Callable[[str], None]) -> Run:
     """The run of a checked `sampler`."""
     if isinstance(sampler, Nested) and not sampler.guided:
-        from xr21cm.samplers.nested import sample_plain
+        from xr21cm.samplers.nested.plain import sample_plain
 
-        return sample_plain(terrain, sampler, report)
+        return sample_plain(target, sampler, report)
     aim = max(precision, 0.03) if isinstance(sampler, Nested) else precision
-    outcome = importance.sample(terrain, aim, importance.QUICK, report)
-    outcome = outcome._replace(run=_checked_against_peak(terrain, outcome.run))
+    outcome = importance.sample(target, aim, importance.QUICK, report)
+    outcome = outcome._replace(run=_checked_against_peak(target, outcome.run))
     if sampler == "importance":
         return outcome.run
     if outcome.run.faults:
-        second = importance.sample(terrain, aim, importance.THOROUGH, report)
+        second = importance.sample(target, aim, importance.THOROUGH, report)
         outcome = second._replace(run=_reconciled(second.run, outcome.run))
     if sampler == "auto" and not outcome.run.faults:
         return outcome.run
-    from xr21cm.samplers.guided import sample_guided
+    from xr21cm.samplers.nested.guided import sample_guided
 
     nested = sample_guided(
         outcome, sampler if isinstance(sampler, Nested) else Nested(n_live=512), precision, report
@@ -53,10 +53,10 @@ def sample(terrain: Terrain, sampler: str | Nested, precision: float, report: Ca
     return _reconciled(outcome.run, nested)
 
 
-def _checked_against_peak(terrain: Terrain, run: Run) -> Run:
+def _checked_against_peak(target: Target, run: Run) -> Run:
     """`run`, at fault if its points lead uphill to a far better fit. The next search starts from there."""
-    gap = terrain.maximum(run.z, run.log_likelihood)[1] - run.log_likelihood.max()
-    if gap < 5 + terrain.problem.dimension / 2:
+    gap = target.maximum(run.z, run.log_likelihood)[1] - run.log_likelihood.max()
+    if gap < 5 + target.problem.dimension / 2:
         return run
     return replace(
         run, error=max(run.error, gap), faults=(*run.faults, "a far better fit lies outside its points")

@@ -10,8 +10,8 @@ import numpy as np
 from scipy.special import ndtr
 
 from xr21cm.core.quantities import Floats
-from xr21cm.samplers.atlas import Atlas, Weighed
-from xr21cm.samplers.chains import Movers
+from xr21cm.samplers.mcmc.chains import Kernel
+from xr21cm.samplers.proposal.atlas import Atlas, Weighed
 
 
 class Round(NamedTuple):
@@ -32,12 +32,12 @@ class Estimate(NamedTuple):
     stranded: float  # the share of chains that never came near the proposal
 
 
-def play(chains: Movers, atlas: Atlas, rounds: int, draws: int) -> list[Round]:
+def play(chains: Kernel, atlas: Atlas, rounds: int, draws: int) -> list[Round]:
     """In each round the chains move, and then choose among their position and fresh draws by weight.
 
     The jumps keep the posterior invariant, and share the chains among separate modes in proportion to mass.
     """
-    count, rng = len(chains.z), chains.terrain.rng
+    count, rng = len(chains.z), chains.target.rng
     fresh = Weighed(
         *(part.reshape(rounds, count, draws, *part.shape[1:]) for part in atlas.draw(rounds * count * draws))
     )

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from xr21cm.core.quantities import Floats
-from xr21cm.samplers import bridge
-from xr21cm.samplers.atlas import Atlas
-from xr21cm.samplers.chains import Movers, from_modes, from_prior
-from xr21cm.samplers.mixture import effective_size
-from xr21cm.samplers.run import Run
-from xr21cm.samplers.terrain import Terrain
-from xr21cm.samplers.walkers import Walkers
+from xr21cm.samplers.evidence import bridge
+from xr21cm.samplers.mcmc.chains import Kernel, from_modes, from_prior
+from xr21cm.samplers.mcmc.gibbs import GibbsChains
+from xr21cm.samplers.proposal.atlas import Atlas
+from xr21cm.samplers.result import Run
+from xr21cm.samplers.target import Target
+from xr21cm.samplers.weights import effective_size
 
 _LEAST_POINTS = 1500  # effective, so that a posterior mean is good to 0.03 deviations
 _LEAST_INDEPENDENT = 800  # so that each of 128 walkers forgets its place six times
@@ -54,14 +54,14 @@ class Outcome(NamedTuple):
     chain_log_ratio: Floats
 
 
-def _start(terrain: Terrain, effort: Effort) -> Movers:
-    if terrain.walks:
-        return Walkers(terrain, effort.batches_of_chains, effort.batches_of_starts, effort.charts)
-    count = terrain.batch * effort.batches_of_chains
-    chains = from_modes(terrain, terrain.find_modes(*effort.batches_of_starts), count)
+def _start(target: Target, effort: Effort) -> Kernel:
+    if target.walks:
+        return GibbsChains(target, effort.batches_of_chains, effort.batches_of_starts, effort.charts)
+    count = target.batch * effort.batches_of_chains
+    chains = from_modes(target, target.find_modes(*effort.batches_of_starts), count)
     if effort.cool:
         # Cooling and searching miss different modes.
-        chains.z[::2] = from_prior(terrain, count).z[::2]
+        chains.z[::2] = from_prior(target, count).z[::2]
     return chains
 
 
@@ -93,23 +93,23 @@ def _points_short(found: bridge.Estimate, played: list[bridge.Round], walks: boo
 
 
 def _tails_need_more(
-    terrain: Terrain, played: list[bridge.Round], found: bridge.Estimate, precision: float
+    target: Target, played: list[bridge.Round], found: bridge.Estimate, precision: float
 ) -> bool:
     """A faint tail hardly moves ln Z, but it can rule an outer parameter's deviation."""
-    if terrain.walks or len(played) >= _MOST_ROUNDS_FOR_TAILS:
+    if target.walks or len(played) >= _MOST_ROUNDS_FOR_TAILS:
         return False
-    return bridge.spread_error(played, found.weights, terrain.problem.outer) > max(precision, 0.03)
+    return bridge.spread_error(played, found.weights, target.problem.outer) > max(precision, 0.03)
 
 
-def sample(terrain: Terrain, precision: float, effort: Effort, report: Callable[[str], None]) -> Outcome:
+def sample(target: Target, precision: float, effort: Effort, report: Callable[[str], None]) -> Outcome:
     """Improve the proposal until it is cheaper to sample on than to improve it further."""
     report("finding modes")
-    chains = _start(terrain, effort)
+    chains = _start(target, effort)
     z = chains.first_points()
     weights = np.ones(len(z))
     # A tighter precision needs more rounds whatever the proposal.
     patience = max(1.0, (0.03 / precision) ** 2)
-    pace = _WALKING if terrain.walks else _GLIDING
+    pace = _WALKING if target.walks else _GLIDING
     for stage in range(effort.stages):
         atlas = chains.atlas(z, weights, effort.charts)
         draws = 8 if len(atlas.charts) < 4 else 4
@@ -121,18 +121,18 @@ def sample(terrain: Terrain, precision: float, effort: Effort, report: Callable[
             played = rounds[int(pace.settling * len(rounds)) :]
             found = bridge.estimate(played)
             report(f"ln Z = {found.log_evidence:.2f} +- {found.error:.2f}")
-            short, doubts = _points_short(found, played, terrain.walks, precision), _doubts(found, precision)
+            short, doubts = _points_short(found, played, target.walks, precision), _doubts(found, precision)
             shortfall = min(max((found.error / (_AIM * precision)) ** 2, short), 1e6)
             needed = max(int(np.ceil(len(rounds) * shortfall)), pace.least)
             if len(rounds) >= needed and doubts:
                 needed = 2 * len(rounds)
-            elif len(rounds) >= needed and _tails_need_more(terrain, played, found, precision):
+            elif len(rounds) >= needed and _tails_need_more(target, played, found, precision):
                 rounds += bridge.play(chains, atlas, len(rounds) // 2, draws)
                 continue
             if needed <= len(rounds) or len(rounds) >= allowance or needed > allowance * (100 if last else 1):
                 break
-            # Walkers' needs are only roughly known, and a run should not creep up on them.
-            total = min(max(needed, int(1.15 * len(rounds)) * terrain.walks), allowance, 3 * len(rounds))
+            # GibbsChains' needs are only roughly known, and a run should not creep up on them.
+            total = min(max(needed, int(1.15 * len(rounds)) * target.walks), allowance, 3 * len(rounds))
             rounds += bridge.play(chains, atlas, total - len(rounds), draws)
         z, log_likelihood, weights = _pooled(played, found.weights)
         if needed <= len(rounds):
@@ -148,11 +148,11 @@ def sample(terrain: Terrain, precision: float, effort: Effort, report: Callable[
         "stranded_share": found.stranded,
         "acceptance": chains.acceptance,
         "charts": len(atlas.charts),
-        "modes": 0 if terrain.modes is None else len(terrain.modes.z),
+        "modes": 0 if target.modes is None else len(target.modes.z),
         "stages": stage + 1,
     }
-    # Walkers start below ln Z, by 0.3 at an overlap of a half. What is left of that is not in their scatter.
-    deficit = 1.2 * (1 - found.overlap) ** 2 * terrain.walks
+    # Chains start below ln Z, by 0.3 at an overlap of a half. What is left of that is not in their scatter.
+    deficit = 1.2 * (1 - found.overlap) ** 2 * target.walks
     unsettled = deficit * min(len(chains.z) / max(diagnostics["independent_points"], 1), 1)
     error = float(np.linalg.norm([found.error, *doubts.values(), unsettled]))
     run = Run("importance", z, log_likelihood, weights, found.log_evidence, error, diagnostics, tuple(faults))

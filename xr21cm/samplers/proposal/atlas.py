@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from xr21cm.core.quantities import Floats
-from xr21cm.samplers import mixture as mixtures
-from xr21cm.samplers.chart import MAX_STEPS, Chart, Crossing, traverse
 from xr21cm.samplers.compiling import in_batches
-from xr21cm.samplers.mixture import Mixture, allot, effective_size, log_sum, moments
 from xr21cm.samplers.problem import log_prior
-from xr21cm.samplers.terrain import STARTS, Terrain
+from xr21cm.samplers.proposal import gaussian_mixture as mixtures
+from xr21cm.samplers.proposal.chart import MAX_STEPS, Chart, Crossing, traverse
+from xr21cm.samplers.proposal.gaussian_mixture import Mixture
+from xr21cm.samplers.target import STARTS, Target
+from xr21cm.samplers.weights import effective_size, log_sum, moments, systematic_counts
 
 _FIRM = 12.0  # a direction pinned this many times tighter than its prior is solved for
 _REACH = 6.0  # deviations from a chart's solution, beyond which a point is off the chart
@@ -30,11 +31,11 @@ class Weighed(NamedTuple):
 
 
 def traversed(
-    terrain: Terrain, rows: Floats, chart: Chart, points: Floats, to_z: bool
+    target: Target, rows: Floats, chart: Chart, points: Floats, to_z: bool
 ) -> tuple[Crossing, Floats]:
     """`traverse` for any number of points."""
-    terrain.calls += len(points) * (int(chart.steps) + 1)
-    return in_batches(partial(traverse, terrain.problem, rows, chart, to_z), points, terrain.batch)
+    target.calls += len(points) * (int(chart.steps) + 1)
+    return in_batches(partial(traverse, target.problem, rows, chart, to_z), points, target.batch)
 
 
 def _log_density(mixture: Mixture, crossing: Crossing) -> Floats:
@@ -48,7 +49,7 @@ def _log_density(mixture: Mixture, crossing: Crossing) -> Floats:
 class Atlas:
     """A normalised density that can be drawn from. The shares of all the mixtures together sum to 1."""
 
-    terrain: Terrain
+    target: Target
     rows: Floats
     charts: list[Chart]
     mixtures: list[Mixture]
@@ -56,18 +57,20 @@ class Atlas:
     def weigh(self, z: Floats, least_density: Floats | float = -np.inf) -> Weighed:
         densities = []
         for chart, mixture in zip(self.charts, self.mixtures, strict=True):
-            crossing, log_likelihood = traversed(self.terrain, self.rows, chart, z, to_z=False)
+            crossing, log_likelihood = traversed(self.target, self.rows, chart, z, to_z=False)
             densities.append(_log_density(mixture, crossing))
         return _weighed(z, log_likelihood, np.maximum(log_sum(np.array(densities), axis=0), least_density))
 
     def draw(self, count: int) -> Weighed:
         """Draws in random order."""
-        rng, drawn = self.terrain.rng, []
-        counts = allot(np.exp([log_sum(mixture.log_shares) for mixture in self.mixtures]), count, rng)
+        rng, drawn = self.target.rng, []
+        counts = systematic_counts(
+            np.exp([log_sum(mixture.log_shares) for mixture in self.mixtures]), count, rng
+        )
         for chart, mixture, own in zip(self.charts, self.mixtures, counts, strict=True):
             if own:
                 crossing, log_likelihood = traversed(
-                    self.terrain, self.rows, chart, mixture.draw(rng, own), True
+                    self.target, self.rows, chart, mixture.draw(rng, own), True
                 )
                 drawn.append((crossing.z, log_likelihood, _log_density(mixture, crossing)))
         order = rng.permutation(count)
@@ -111,12 +114,12 @@ def reached(chart: Chart, crossing: Crossing) -> np.ndarray:
     return (np.abs(deviations) < _REACH).all(axis=1) & np.isfinite(crossing.log_stretch)
 
 
-def _best_chart(terrain: Terrain, rows: Floats, plain: Chart, stiffness: Floats, members: Floats) -> Chart:
+def _best_chart(target: Target, rows: Floats, plain: Chart, stiffness: Floats, members: Floats) -> Chart:
     """Solve for the firm directions, or for fewer where that leaves the `members` closer to a Gaussian."""
-    rotated = traversed(terrain, rows, plain, members, to_z=False)[0].w
-    if terrain.walks:
+    rotated = traversed(target, rows, plain, members, to_z=False)[0].w
+    if target.walks:
         # Hops range further than a regression on the outer parameters would hold.
-        rotated[:, terrain.problem.inner :] = 0
+        rotated[:, target.problem.inner :] = 0
     best, least, tried = plain, np.inf, set()
     for threshold in _FIRM * 3.0 ** np.arange(5):
         active = _schedule(stiffness, threshold, len(plain.guess))
@@ -124,7 +127,7 @@ def _best_chart(terrain: Terrain, rows: Floats, plain: Chart, stiffness: Floats,
             continue
         tried.add(firm)
         chart = plain._replace(guess=_guess(rotated, active[0]), active=active, steps=active[:, 0].sum())
-        crossing = traversed(terrain, rows, chart, members, to_z=False)[0]
+        crossing = traversed(target, rows, chart, members, to_z=False)[0]
         on = reached(chart, crossing)
         if on.sum() < 10:
             continue
@@ -139,15 +142,15 @@ def _best_chart(terrain: Terrain, rows: Floats, plain: Chart, stiffness: Floats,
     return best
 
 
-def _patch(terrain: Terrain, rows: Floats, z: Floats, weights: Floats) -> Patch:
+def _patch(target: Target, rows: Floats, z: Floats, weights: Floats) -> Patch:
     """The chart that suits the points with weight."""
-    inner, dimension = terrain.problem.inner, terrain.problem.dimension
+    inner, dimension = target.problem.inner, target.problem.dimension
     mean, covariance = moments(z, weights)
     widths = np.sqrt(np.diag(covariance) + 1e-12)
     if not (inner and len(rows)):
         return Patch(FLAT, Crossing(z, z, np.zeros(len(z))), np.ones(len(z), bool), widths)
-    sample = np.repeat(z, allot(weights, STARTS, terrain.rng), axis=0)
-    slopes = terrain.slopes(sample)
+    sample = np.repeat(z, systematic_counts(weights, STARTS, target.rng), axis=0)
+    slopes = target.slopes(sample)
     jacobians = slopes.jacobian[..., :inner] / np.maximum(slopes.weights, 1e-300)[..., None]
     left, stiffness, right = np.linalg.svd(rows @ jacobians, full_matrices=False)
     # The logarithm keeps the weaker directions from being swamped by the strongest in the average.
@@ -157,9 +160,9 @@ def _patch(terrain: Terrain, rows: Floats, z: Floats, weights: Floats) -> Patch:
     solved = min(inner, max(10, 4 * -(-int((stiffness > _FIRM).sum()) // 4)))
     anchor = sample[np.argmin(((sample - mean) ** 2).sum(axis=1)), :inner]
     unsolved = np.zeros((solved, dimension + 1)), np.zeros((MAX_STEPS + 1, solved), bool), np.int64(0)
-    members = np.repeat(z, allot(weights, 3 * terrain.batch, terrain.rng), axis=0)
-    chart = _best_chart(terrain, rows, Chart(anchor, basis.copy(), shear, *unsolved), stiffness, members)
-    crossing = traversed(terrain, rows, chart, z, to_z=False)[0]
+    members = np.repeat(z, systematic_counts(weights, 3 * target.batch, target.rng), axis=0)
+    chart = _best_chart(target, rows, Chart(anchor, basis.copy(), shear, *unsolved), stiffness, members)
+    crossing = traversed(target, rows, chart, z, to_z=False)[0]
     widths[:inner] = 1 / np.sqrt(1 + np.pad(stiffness, (0, inner - stiffness.size)) ** 2)
     widths[: chart.active[0].sum()] = 1
     return Patch(chart, crossing, reached(chart, crossing), widths)
@@ -176,16 +179,16 @@ def _guess(rotated: Floats, firm: np.ndarray) -> Floats:
     return np.column_stack([mean[: firm.size] - slopes @ mean, slopes])
 
 
-def cover(terrain: Terrain, rows: Floats, z: Floats, weights: Floats, most: int) -> list[Patch]:
+def cover(target: Target, rows: Floats, z: Floats, weights: Floats, most: int) -> list[Patch]:
     """Charts that together reach nearly all the points: one for all if that works, or else local ones."""
     patches: list[Patch] = []
     left, extent = weights.copy(), 1.0
     for _ in range(3 * most):
-        seed = z[terrain.rng.choice(len(z), p=left / left.sum())]
-        order = np.argsort(((z - seed)[:, : terrain.problem.inner] ** 2).sum(axis=1))
+        seed = z[target.rng.choice(len(z), p=left / left.sum())]
+        order = np.argsort(((z - seed)[:, : target.problem.inner] ** 2).sum(axis=1))
         near = np.zeros(len(z), bool)
         near[order] = np.cumsum(left[order]) - left[order] <= extent * left.sum()
-        patch = _patch(terrain, rows, z, left * near)
+        patch = _patch(target, rows, z, left * near)
         success = left @ (near & patch.reached) / (left @ near)
         if success < 0.7 and extent > 0.02:
             extent /= 3
@@ -199,11 +202,9 @@ def cover(terrain: Terrain, rows: Floats, z: Floats, weights: Floats, most: int)
     return patches or [patch._replace(reached=np.ones(len(z), bool))]
 
 
-def _fit_mixture(
-    terrain: Terrain, patch: Patch, weights: Floats, peaks: int, outer: Mixture | None
-) -> Mixture:
+def _fit_mixture(target: Target, patch: Patch, weights: Floats, peaks: int, outer: Mixture | None) -> Mixture:
     """A mixture for the points on a chart. The last few points are the `peaks`, which seed components."""
-    inner = terrain.problem.inner
+    inner = target.problem.inner
     if outer is not None and not inner:
         return outer
     columns = slice(None if outer is None else inner)
@@ -214,18 +215,20 @@ def _fit_mixture(
     # Where nothing is solved, the mixture alone must follow the posterior's bends.
     most = _MAX_COMPONENTS * (1 if len(patch.chart.guess) else 4)
     count = int(np.clip(effective_size(weights) / (12 * points.shape[1]), 1, most))
-    seeds = np.vstack([at_peaks[1:], np.repeat(points, allot(weights, count, terrain.rng), axis=0)])
+    seeds = np.vstack(
+        [at_peaks[1:], np.repeat(points, systematic_counts(weights, count, target.rng), axis=0)]
+    )
     fitted = mixtures.fit(points, weights, seeds, patch.widths[columns], rounds=most + 2)
     return fitted if outer is None else mixtures.product(fitted, outer)
 
 
-def _defended(terrain: Terrain, fitted: Mixture, share: float) -> Mixture:
+def _defended(target: Target, fitted: Mixture, share: float) -> Mixture:
     """`fitted` with wider copies of its components, and more that spread the outer parameters further."""
-    problem = terrain.problem
+    problem = target.problem
     shares, covariances = np.exp(fitted.log_shares), fitted.roots @ fitted.roots.mT
     outer = np.arange(problem.dimension)[problem.outer]
     wide = [(0.03, 0.0, np.eye(outer.size))]
-    if outline := terrain.outline:
+    if outline := target.outline:
         wide += zip(
             _OUTLINE_SHARE * np.exp(outline.log_shares),
             outline.means,
@@ -248,15 +251,15 @@ def _defended(terrain: Terrain, fitted: Mixture, share: float) -> Mixture:
 
 
 def fit_atlas(
-    terrain: Terrain, rows: Floats, z: Floats, weights: Floats, most_charts: int, outer: Mixture | None = None
+    target: Target, rows: Floats, z: Floats, weights: Floats, most_charts: int, outer: Mixture | None = None
 ) -> Atlas:
     """An Atlas for weighted points of the posterior, which may reuse a mixture for the outer parameters."""
-    copies = allot(weights, _TRAINING_POINTS, terrain.rng)
+    copies = systematic_counts(weights, _TRAINING_POINTS, target.rng)
     if len(z) > _TRAINING_POINTS / 2:
         z, weights = z[copies > 0], copies[copies > 0].astype(float)
-    peaks = z[:0] if terrain.modes is None else terrain.modes.z[:_MAX_COMPONENTS]
+    peaks = z[:0] if target.modes is None else target.modes.z[:_MAX_COMPONENTS]
     z, weights = np.vstack([z, peaks]), np.pad(weights, (0, len(peaks)))
-    patches = cover(terrain, rows, z, weights, most_charts)
+    patches = cover(target, rows, z, weights, most_charts)
     memberships = np.array([patch.reached for patch in patches], dtype=float)
     for _ in range(1 if len(patches) == 1 else 2):
         memberships *= weights / np.maximum(memberships.sum(axis=0), 1e-300)
@@ -264,7 +267,7 @@ def fit_atlas(
         memberships = memberships[memberships.sum(axis=1) > 1e-6]
         shares = memberships.sum(axis=1) / memberships.sum() + 0.1 / len(patches)
         fitted = [
-            _defended(terrain, _fit_mixture(terrain, patch, own, len(peaks), outer), share)
+            _defended(target, _fit_mixture(target, patch, own, len(peaks), outer), share)
             for patch, own, share in zip(patches, memberships, shares / shares.sum(), strict=True)
         ]
         if len(patches) > 1:
@@ -272,4 +275,4 @@ def fit_atlas(
                 [_log_density(own, patch.crossing) for own, patch in zip(fitted, patches, strict=True)]
             )
             memberships = np.exp(logs - log_sum(logs, axis=0)) * [patch.reached for patch in patches]
-    return Atlas(terrain, rows, [patch.chart for patch in patches], fitted)
+    return Atlas(target, rows, [patch.chart for patch in patches], fitted)

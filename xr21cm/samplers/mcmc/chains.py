@@ -6,12 +6,12 @@ import numpy as np
 
 from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import Floats
-from xr21cm.samplers.atlas import Atlas, fit_atlas
 from xr21cm.samplers.compiling import in_batches
-from xr21cm.samplers.gliding import CALLS_PER_STEP, glide
-from xr21cm.samplers.mixture import allot, effective_size, flattened, moments
+from xr21cm.samplers.mcmc.constrained_hmc import CALLS_PER_STEP, constrained_hmc
 from xr21cm.samplers.problem import log_prior
-from xr21cm.samplers.terrain import Modes, Terrain
+from xr21cm.samplers.proposal.atlas import Atlas, fit_atlas
+from xr21cm.samplers.target import Modes, Target
+from xr21cm.samplers.weights import effective_size, flattened, moments, systematic_counts
 
 _STEPS = 6  # in a move
 _ACCEPTANCE = 0.87
@@ -21,46 +21,48 @@ _MAX_TEMPERATURES = 400
 _MAX_WARM_UP = 14
 
 
-def _spread(terrain: Terrain, covariance: Floats) -> Floats:
+def _spread(target: Target, covariance: Floats) -> Floats:
     """A root of `covariance`, no wider than the prior.
 
     The rows hold a chain to the sheet. A spread as thin as the sheet would only stop it following a bend.
     """
-    problem = terrain.problem
-    if terrain.walks:
+    problem = target.problem
+    if target.walks:
         covariance = np.pad(
             covariance[: problem.inner, : problem.inner], (0, len(covariance) - problem.inner)
         )
-    held = problem.inner or (problem.dimension - problem.noise) * terrain.searchable
+    held = problem.inner or (problem.dimension - problem.noise) * target.searchable
     thickness = _THICKNESS * np.sqrt(np.diag(covariance)[:held].max(initial=0))
     variances, directions = np.linalg.eigh(
         covariance + np.diag(thickness**2 * (np.arange(len(covariance)) < held))
     )
     spread = directions * np.sqrt(variances.clip(1e-16, 1))
-    return spread * (np.arange(len(spread)) < problem.inner)[:, None] if terrain.walks else spread
+    return spread * (np.arange(len(spread)) < problem.inner)[:, None] if target.walks else spread
 
 
 class Chains:
     """Points that move on the posterior, each independently of the others."""
 
-    def __init__(self, terrain: Terrain, z: Floats, covariance: Floats) -> None:
-        self.terrain, self.z, self.log_likelihood = terrain, z, np.zeros(len(z))
-        self.rows, self.spread = terrain.rows(z), _spread(terrain, covariance)
+    def __init__(self, target: Target, z: Floats, covariance: Floats) -> None:
+        self.target, self.z, self.log_likelihood = target, z, np.zeros(len(z))
+        self.rows, self.spread = target.rows(z), _spread(target, covariance)
         self.step, self.acceptance = 0.3, 1.0
 
     def move(self, power: float = 1.0, steps: int = _STEPS, heat: float = 1.0) -> None:
         """Move every chain, leaving the prior times the likelihood to `power` invariant if `heat` is 1."""
-        terrain, rng = self.terrain, self.terrain.rng
+        target, rng = self.target, self.target.rng
 
         def batch(z: Floats) -> tuple:
             # Now and then a short step, for chains in a tight corner.
             sizes = self.step * rng.uniform(0.6, 1.4, len(z)) / np.where(rng.random(len(z)) < 0.1, 4, 1)
             noise = heat**0.5 * rng.standard_normal((len(z), z.shape[1] + len(self.rows)))
             slack = rng.exponential(size=len(z))
-            return glide(terrain.problem, self.rows, self.spread, power, z, noise, slack, sizes, steps)
+            return constrained_hmc(
+                target.problem, self.rows, self.spread, power, z, noise, slack, sizes, steps
+            )
 
-        self.z, self.log_likelihood, accepted = in_batches(batch, self.z, terrain.batch)
-        terrain.calls += len(self.z) * (steps + 1) * CALLS_PER_STEP
+        self.z, self.log_likelihood, accepted = in_batches(batch, self.z, target.batch)
+        target.calls += len(self.z) * (steps + 1) * CALLS_PER_STEP
         if steps:
             self.acceptance = float(accepted.mean() / steps)
             # Rejections grow about as the square of the step.
@@ -70,8 +72,8 @@ class Chains:
     def tune(self, z: Floats, weights: Floats, inflation: float = 1.0) -> None:
         """Suit the moves to these weighted points of the posterior."""
         covariance = inflation * moments(z, weights)[1] + 0.05 * self.spread @ self.spread.T
-        self.spread = _spread(self.terrain, covariance)
-        self.rows = self.terrain.rows(np.repeat(z, allot(weights, 64, self.terrain.rng), axis=0))
+        self.spread = _spread(self.target, covariance)
+        self.rows = self.target.rows(np.repeat(z, systematic_counts(weights, 64, self.target.rng), axis=0))
 
     def first_points(self) -> Floats:
         """Points of the posterior to fit a first proposal to."""
@@ -80,13 +82,13 @@ class Chains:
     def atlas(self, z: Floats, weights: Floats, most_charts: int) -> Atlas:
         """Suit the moves to these weighted points, and give a proposal for them."""
         self.tune(z, weights)
-        return fit_atlas(self.terrain, self.rows, z, weights, most_charts)
+        return fit_atlas(self.target, self.rows, z, weights, most_charts)
 
 
-class Movers(Protocol):
+class Kernel(Protocol):
     """What importance sampling asks of its Markov chains."""
 
-    terrain: Terrain
+    target: Target
     z: Floats
 
     @property
@@ -99,7 +101,7 @@ class Movers(Protocol):
     def atlas(self, z: Floats, weights: Floats, most_charts: int) -> Atlas: ...
 
 
-def trail(chains: Movers, moves: int) -> Floats:
+def trail(chains: Kernel, moves: int) -> Floats:
     """The positions after each of several moves, one move after another."""
     positions = []
     for _ in range(moves):
@@ -108,12 +110,14 @@ def trail(chains: Movers, moves: int) -> Floats:
     return np.concatenate(positions)
 
 
-def from_modes(terrain: Terrain, modes: Modes, count: int) -> Chains:
+def from_modes(target: Target, modes: Modes, count: int) -> Chains:
     """Chains that start at the modes. Laplace's method is rough, so lesser modes get over their share."""
     z = np.repeat(
-        modes.z, allot(np.exp((modes.log_mass - modes.log_mass[0]) / 2), count, terrain.rng), axis=0
+        modes.z,
+        systematic_counts(np.exp((modes.log_mass - modes.log_mass[0]) / 2), count, target.rng),
+        axis=0,
     )
-    chains = Chains(terrain, z, modes.covariance)
+    chains = Chains(target, z, modes.covariance)
     # At a mode all the energy is kinetic, and half of it must become potential.
     chains.move(heat=2.0)
     for _ in range(_MAX_WARM_UP):
@@ -128,10 +132,10 @@ def from_modes(terrain: Terrain, modes: Modes, count: int) -> Chains:
     return chains
 
 
-def from_prior(terrain: Terrain, count: int) -> Chains:
+def from_prior(target: Target, count: int) -> Chains:
     """Chains cooled from the prior, by sequential Monte Carlo. This needs no residuals and no search."""
-    rng, dimension = terrain.rng, terrain.problem.dimension
-    chains = Chains(terrain, rng.standard_normal((count, dimension)), np.eye(dimension))
+    rng, dimension = target.rng, target.problem.dimension
+    chains = Chains(target, rng.standard_normal((count, dimension)), np.eye(dimension))
     chains.move(1e-300, steps=0)
     if not np.isfinite(chains.log_likelihood).any():
         raise InputError(
@@ -143,7 +147,7 @@ def from_prior(terrain: Terrain, count: int) -> Chains:
         rise, weights = flattened(chains.log_likelihood, 0.6 * finite, most=1 - power)
         power += rise
         chains.tune(chains.z, weights)
-        chains.z = np.repeat(chains.z, allot(weights, count, rng), axis=0)
+        chains.z = np.repeat(chains.z, systematic_counts(weights, count, rng), axis=0)
         for _ in range(2 if effective_size(weights) < 0.9 * count else 1):
             chains.move(power)
         if power >= 1:

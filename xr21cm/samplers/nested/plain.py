@@ -17,12 +17,12 @@ from scipy.special import ndtr, ndtri
 from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import Floats
 from xr21cm.samplers.compiling import compiled
-from xr21cm.samplers.mixture import log_sum
+from xr21cm.samplers.nested.slices import LINES, Path, chain
 from xr21cm.samplers.problem import Problem
-from xr21cm.samplers.run import Run
+from xr21cm.samplers.result import Run
 from xr21cm.samplers.settings import Nested
-from xr21cm.samplers.slices import LINES, Path, chain
-from xr21cm.samplers.terrain import Terrain
+from xr21cm.samplers.target import Target
+from xr21cm.samplers.weights import log_sum
 
 _ITERATIONS_PER_CALL = 4
 _REMAINDER = -3.0  # ln of the live points' evidence over the dead's, at which a run ends
@@ -74,7 +74,7 @@ def _programs(recipe: Recipe, steps: int, deleted: int) -> tuple[Callable[..., A
 
 
 def nest(
-    terrain: Terrain,
+    target: Target,
     recipe: Recipe,
     arrays: Any,
     positions: Floats,
@@ -101,10 +101,10 @@ def nest(
         ):
             faults = [] if dead else ["the likelihood was flat at every live point, so a peak may lie unseen"]
             break
-        state, (particles, travel, calls) = advance(arrays, state, terrain.rng.integers(2**31))
+        state, (particles, travel, calls) = advance(arrays, state, target.rng.integers(2**31))
         dead.append(jax.tree.map(lambda part: part.reshape(-1, *part.shape[2:]), particles))
         travels.append(travel)
-        terrain.calls += int(calls.sum())
+        target.calls += int(calls.sum())
         report(f"{-state.integrator.logX:.0f} nats compressed")
     points = jax.tree.map(lambda *parts: np.concatenate(parts), *dead, state.particles)
     # A point that could not leave a plateau is a copy, not a draw from above it.
@@ -139,9 +139,9 @@ def _plain_recipe(arrays: tuple[Problem, Array]) -> tuple[Density, Density, Path
     return log_prior, problem.log_likelihood, LINES
 
 
-def sample_plain(terrain: Terrain, settings: Nested, report: Callable[[str], None]) -> Run:
+def sample_plain(target: Target, settings: Nested, report: Callable[[str], None]) -> Run:
     """Slice sampling along straight lines in the parameters themselves, from the prior."""
-    problem = terrain.problem
+    problem = target.problem
     live = settings.n_live or 100 * problem.dimension
     steps = settings.num_inner_steps or 12 * problem.dimension
     settings = replace(
@@ -151,8 +151,8 @@ def sample_plain(terrain: Terrain, settings: Nested, report: Callable[[str], Non
     )
     bounded = problem.bounded()
     cube = replace(problem, transforms=tuple(replace(each, bounded=False) for each in problem.transforms))
-    z = terrain.rng.standard_normal((live, problem.dimension))
-    run = nest(terrain, _plain_recipe, (cube, bounded), np.where(bounded, ndtr(z), z), settings, report)
+    z = target.rng.standard_normal((live, problem.dimension))
+    run = nest(target, _plain_recipe, (cube, bounded), np.where(bounded, ndtr(z), z), settings, report)
     faults = run.faults
     # With very few steps the live points collapse, and any move looks long beside their spread.
     if run.travel < _LEAST_TRAVEL or steps < 2 * problem.dimension:

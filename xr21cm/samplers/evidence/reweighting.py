@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from xr21cm.core.quantities import Floats
-from xr21cm.samplers.mixture import allot, effective_size
-from xr21cm.samplers.run import Run
+from xr21cm.samplers.result import Run
+from xr21cm.samplers.weights import effective_size, systematic_counts
 
 POINTS = 4096
 _LEAST_EFFICIENCY = 0.25
@@ -20,7 +20,7 @@ def independent_points(weights: Floats, diagnostics: dict[str, float]) -> float:
 
 def thinned(run: Run, count: int, rng: np.random.Generator) -> Run:
     """`run` with at most `count` points, whose weights are whole numbers that sum to `count`."""
-    copies = allot(run.weights, count, rng)
+    copies = systematic_counts(run.weights, count, rng)
     kept = copies > 0
     size = min(independent_points(run.weights, run.diagnostics), effective_size(copies))
     return replace(

@@ -9,12 +9,13 @@ import numpy as np
 
 from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import Floats
-from xr21cm.samplers import mixture as mixtures
-from xr21cm.samplers.mixture import Mixture, allot, flattened, log_sum
 from xr21cm.samplers.problem import log_prior
+from xr21cm.samplers.proposal import gaussian_mixture as mixtures
+from xr21cm.samplers.proposal.gaussian_mixture import Mixture
+from xr21cm.samplers.weights import flattened, log_sum, systematic_counts
 
 # The log-likelihood of each of many points.
-Height = Callable[[Floats], Floats]
+LogLikelihood = Callable[[Floats], Floats]
 
 _ACCEPTANCE = 0.3
 _TRAINING_POINTS = 12_000
@@ -23,7 +24,7 @@ _KEPT_SHARE = 0.4  # of the points, from one temperature to the next
 _COOLING_STEPS = 8
 
 
-class Hopper:
+class Metropolis:
     """Metropolis steps of three kinds. Between calls of `tune`, each point moves independently."""
 
     mixture: Mixture
@@ -34,7 +35,7 @@ class Hopper:
 
     def tune(self, points: Floats, weights: Floats, rounds: int = 30) -> None:
         """Suit the steps to these weighted points."""
-        copies = allot(weights, _TRAINING_POINTS, self.rng)
+        copies = systematic_counts(weights, _TRAINING_POINTS, self.rng)
         self.reference = np.repeat(points, copies, axis=0)
         self.mixture = mixtures.fit_many(
             points[copies > 0], copies[copies > 0].astype(float), self.components, rounds, self.rng
@@ -58,7 +59,7 @@ class Hopper:
         return points + moved * (ends[0] - ends[1]) * np.exp(rng.uniform(-2.5, 0.3, (count, 1)))
 
     def hop(
-        self, height: Height, points: Floats, heights: Floats, steps: int, power: float = 1.0
+        self, height: LogLikelihood, points: Floats, heights: Floats, steps: int, power: float = 1.0
     ) -> tuple[Floats, Floats]:
         """Move the points, leaving the prior times the likelihood to `power` invariant."""
         rng, logs = self.rng, self.mixture.log_components(points)
@@ -81,7 +82,7 @@ class Hopper:
                 self.step = min(self.step * np.exp(self.acceptance - _ACCEPTANCE), 1.0)
         return points, heights
 
-    def cool(self, height: Height, count: int, dimension: int) -> Floats:
+    def cool(self, height: LogLikelihood, count: int, dimension: int) -> Floats:
         """About twice `count` points of the posterior, by sequential Monte Carlo from the prior."""
         points = self.rng.standard_normal((2 * count, dimension))
         heights, power = height(points), 0.0
@@ -93,7 +94,7 @@ class Hopper:
             rise, weights = flattened(heights, _KEPT_SHARE * np.isfinite(heights).sum(), most=1 - power)
             power += rise
             self.tune(points, weights, rounds=12)
-            chosen = np.repeat(np.arange(len(points)), allot(weights, count, self.rng))
+            chosen = np.repeat(np.arange(len(points)), systematic_counts(weights, count, self.rng))
             halfway = self.hop(height, points[chosen], heights[chosen], _COOLING_STEPS // 2, power)
             end = self.hop(height, *halfway, _COOLING_STEPS // 2, power)
             points, heights = (np.concatenate(pair) for pair in zip(halfway, end, strict=True))

@@ -1,0 +1,1 @@
+"""The evidence by importance and bridge sampling."""

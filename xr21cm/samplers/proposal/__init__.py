@@ -1,0 +1,1 @@
+"""Proposals: charts that straighten the posterior, and Gaussian mixtures on them."""
