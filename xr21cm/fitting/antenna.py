@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xr21cm.components.measurement import Measurement
 from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import Floats
 from xr21cm.fitting import variations
-from xr21cm.fitting.measurement import Measurement
 from xr21cm.fitting.noise import build_noise, reweighted
 from xr21cm.fitting.options import ModelOptions
 from xr21cm.fitting.sky_terms import build_sky

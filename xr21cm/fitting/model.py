@@ -8,11 +8,11 @@ import jax
 import numpy as np
 import xarray as xr
 
+from xr21cm.components.measurement import Measurement, measure
 from xr21cm.core.conventions import ATTRIBUTES
 from xr21cm.core.errors import InputError, unknown
 from xr21cm.core.quantities import Floats
 from xr21cm.fitting import antenna
-from xr21cm.fitting.measurement import Measurement, measure
 from xr21cm.fitting.options import ModelOptions, model_options
 from xr21cm.models.parameters import Parameter, Registry
 from xr21cm.models.terms import Formula

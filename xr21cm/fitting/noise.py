@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from xr21cm.components.measurement import Measurement
 from xr21cm.core.errors import InputError
-from xr21cm.fitting.measurement import Measurement
 from xr21cm.fitting.options import ModelOptions
 from xr21cm.models import noise as densities
 from xr21cm.models.noise import GaussianNoise, Noise, PointwiseNoise

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
+from xr21cm.components.measurement import Measurement
 from xr21cm.core.constants import T_CMB
 from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import Floats
-from xr21cm.fitting.measurement import Measurement
 from xr21cm.fitting.options import ModelOptions
 from xr21cm.models import foregrounds
 from xr21cm.models.parameters import Parameter, Registry

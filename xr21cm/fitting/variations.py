@@ -6,9 +6,9 @@ slopes as `<template>_per_reflectivity` and `<template>_per_mode`.
 
 import numpy as np
 
+from xr21cm.components.measurement import Measurement
 from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import Floats
-from xr21cm.fitting.measurement import Measurement
 from xr21cm.fitting.sky_terms import Sky, members
 from xr21cm.models.parameters import Registry
 from xr21cm.models.priors import Normal, Uniform

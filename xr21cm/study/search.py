@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xr21cm.components.measurement import measure
 from xr21cm.core.constants import T_CMB
 from xr21cm.core.conventions import label
 from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import Floats
 from xr21cm.core.threads import one_blas_thread
-from xr21cm.fitting.measurement import measure
 from xr21cm.forward.partition import MAX_REGIONS, kernel, kernels, partition
 from xr21cm.forward.response import check_observation
 from xr21cm.io.files import PathLike

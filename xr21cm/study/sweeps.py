@@ -8,10 +8,10 @@ import dask
 import numpy as np
 import xarray as xr
 
+from xr21cm.components.measurement import measure
 from xr21cm.core.conventions import label
 from xr21cm.core.errors import InputError, choose
 from xr21cm.core.threads import one_blas_thread
-from xr21cm.fitting.measurement import measure
 from xr21cm.forward.boundaries import SCHEMES
 from xr21cm.forward.partition import check_count, kernels
 from xr21cm.forward.response import check_observation

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xr21cm.components.measurement import measure
 from xr21cm.core.conventions import label
 from xr21cm.core.errors import ConvergenceWarning, unknown
 from xr21cm.core.quantities import Floats
 from xr21cm.core.threads import one_blas_thread
-from xr21cm.fitting.measurement import measure
 from xr21cm.fitting.options import ModelOptions
 from xr21cm.io.files import PathLike
 from xr21cm.models.spectral import Signal
