@@ -14,6 +14,7 @@ import xarray as xr
 from PIL import Image
 
 from xr21cm.cli import main, results
+from xr21cm.cli.output import MARK
 from xr21cm.study import jobs
 
 
@@ -102,7 +103,7 @@ def test_ctrl_c_keeps_the_finished_fits(finished, study_file, no_figures, monkey
     folder, fit = study_file().parent / "study-results", jobs.fit
 
     def interrupted(*args, **keywords):
-        if len(list((folder / "fits").iterdir())) == 2:
+        if len(list(folder.glob("fits/*"))) == 2:
             signal.raise_signal(signal.SIGINT)
         return fit(*args, **keywords)
 
@@ -113,8 +114,24 @@ def test_ctrl_c_keeps_the_finished_fits(finished, study_file, no_figures, monkey
         signal.signal(signal.SIGINT, previous)
     assert status == 130
     assert "picks up" in capsys.readouterr().err
-    assert len(contents(folder)) == 2
+    assert len(contents(folder / "fits")) == 2
     assert_finishes_like(finished, folder)
+    assert not (folder / MARK).exists()
+
+
+def test_a_folder_that_release_0_1_left_unfinished_resumes(finished, study_file, no_figures):
+    folder = shutil.copytree(finished, study_file().parent / "study-results")
+    (folder / "report.html").unlink()
+    assert_finishes_like(finished, folder)
+
+
+def test_a_table_of_the_users_own_sweep_is_not_taken_for_ours(finished, study_file):
+    folder = study_file().parent / "study-results"
+    shutil.copytree(finished / "fits", folder / "fits")
+    xr.load_dataset(finished / "table.nc").isel(window=0, drop=True).to_netcdf(folder / "table.nc")
+    before = contents(folder)
+    assert main(["run", "study.toml"]) == 1
+    assert contents(folder) == before
 
 
 @contextlib.contextmanager

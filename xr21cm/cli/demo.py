@@ -18,20 +18,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Simulate, fit, print the recovered signal beside the injected one, and write the results."""
-    from xr21cm.study.estimates import estimate
     from xr21cm.study.jobs import whole_number
-    from xr21cm.study.residuals import residual_quantile
 
     seed = whole_number("--seed", args.seed, least=0)
     folder = args.output or Path(_FOLDER)
-    output.prepare(folder, output.is_occupied(folder), args.overwrite)
+    with output.results_folder(folder, "demo", args.overwrite):
+        _demonstrate(folder, seed, args.quiet)
+
+
+def _demonstrate(folder: Path, seed: int, quiet: bool) -> None:
+    from xr21cm.study.estimates import estimate
+    from xr21cm.study.residuals import residual_quantile
+
     print("Simulating 4 h of a synthetic sky through the log-spiral beam, with 25 mK of noise.", flush=True)
     sky, beam = xr21cm.sky.synthetic(nside=32), xr21cm.beam.log_spiral()
     ds = xr21cm.observe(sky, beam, site="reach", start="2019-01-01", duration="4h", cadence="5min")
     ds = ds.reach.simulate(signal=xr21cm.Gaussian(0.155, 85, 15), noise=0.025, seed=seed)
     ds = ds.reach.partition(scheme="beam-hierarchical", n=_REGIONS).reach.kernel().compute()
     print(f"Fitting {_REGIONS} beam-hierarchical regions and a Gaussian signal.", flush=True)
-    posterior = ds.reach.fit(signal="gaussian", seed=seed, progress=False if args.quiet else None)
+    posterior = ds.reach.fit(signal="gaussian", seed=seed, progress=False if quiet else None)
     xr21cm.write_netcdf(posterior, folder / "posterior.nc")
 
     print("", *(estimate(posterior, name) for name in ("amplitude", "centre", "width")), sep="\n")

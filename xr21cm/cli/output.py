@@ -1,11 +1,14 @@
-"""The folder that a command writes to."""
+"""The folder that a command writes to. One run holds it at a time, and replaces only its own files."""
 
 from __future__ import annotations
 
 import argparse
-import tempfile
+import fcntl
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 from xr21cm.core.errors import InputError
 from xr21cm.io.files import replacing
@@ -13,6 +16,7 @@ from xr21cm.io.files import replacing
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+MARK = "xr21cm-unfinished.txt"
 _DPI = 110
 
 
@@ -23,21 +27,61 @@ def add_arguments(parser: argparse.ArgumentParser, default: str) -> None:
     parser.add_argument("--quiet", action="store_true", help="show no progress")
 
 
-def prepare(folder: Path, taken: bool, overwrite: bool) -> None:
-    """Refuse a folder that is `taken` or cannot be written to, before any work is done."""
-    if taken and not overwrite:
-        raise InputError(f"{folder} already holds files. Choose another with --output, or pass --overwrite.")
+def _lock(mark: TextIO, target: Path) -> None:
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
+        fcntl.flock(mark, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        # A run that ended just now has removed the file that we opened.
+        held = not os.fstat(mark.fileno()).st_nlink
+    except OSError as error:
+        # Some clusters' file systems have no locks.
+        held = isinstance(error, BlockingIOError)
+    if held:
+        raise InputError(f"Another run is writing {target}. Wait for it, or choose another output.")
+
+
+@contextmanager
+def holding(target: Path, mark: Path) -> Iterator[TextIO]:
+    """Keep other runs from `target` by a lock on the file `mark`, which ends however this process does.
+
+    The file is left behind only if something was written in it.
+    """
+    try:
+        mark.parent.mkdir(parents=True, exist_ok=True)
+        file = mark.open("a+", encoding="utf-8", errors="replace")
     except OSError as error:
         raise InputError(
-            f"{folder} cannot be written to: {error.strerror}. Choose another --output."
+            f"{target} cannot be written to: {error.strerror}. Choose another output."
         ) from error
+    with file:
+        _lock(file, target)
+        try:
+            file.seek(0)
+            yield file
+        finally:
+            if not os.fstat(file.fileno()).st_size:
+                mark.unlink(missing_ok=True)
 
 
-def is_occupied(folder: Path) -> bool:
-    return folder.is_dir() and any(folder.iterdir())
+@contextmanager
+def results_folder(
+    folder: Path, command: str, overwrite: bool, adopt: Callable[[list[Path]], bool] = lambda paths: False
+) -> Iterator[None]:
+    """Hold `folder` for one run, and mark it as that of `command` until the run has finished.
+
+    Without `overwrite` it must be empty, bear this command's mark, or hold only files that `adopt` knows.
+    """
+    with holding(folder, folder / MARK) as mark:
+        ours, found = f"To finish the results in this folder, repeat: xr21cm {command}\n", mark.read()
+        others = [path for path in folder.iterdir() if path.name != MARK]
+        if not others or (not found and adopt(others)):
+            mark.truncate(0)
+            print(ours, end="", file=mark, flush=True)
+        elif found != ours and not overwrite:
+            raise InputError(
+                f"{folder} already holds files. Choose another with --output, or pass --overwrite."
+            )
+        yield
+        mark.truncate(0)
 
 
 def draw_off_screen() -> None:

@@ -2,6 +2,7 @@
 
 import inspect
 import itertools
+import re
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -31,6 +32,7 @@ from xr21cm.study.null import with_null_inputs
 from xr21cm.study.running import FitBar
 from xr21cm.study.sweeps import partitions, prepare, sweep
 
+_STORE = "fits"
 _LOG_SECONDS = 30
 _COLUMNS = {
     "status": "status",
@@ -83,9 +85,32 @@ def _options(study: Study) -> ModelOptions:
     return model_options(**{k: v for k, v in study.fit.items() if k not in inspect.signature(fit).parameters})
 
 
-def sweep_windows(study: Study, store: Path, count: int, quiet: bool) -> xr.Dataset:
+def _is_result(study: Study, path: Path) -> bool:
+    """Whether `path` is a NetCDF file of ours, with the name and the windows that this study gives it."""
+    names = [f"{window.slug}_{kind}.nc" for window in study.windows for kind in ("average", "posterior")]
+    if path.name not in [*names, "table.nc"]:
+        return False
+    try:
+        with xr.open_dataset(path, engine="netcdf4") as ds:
+            same = np.array_equal(ds.get("window", []), [window.name for window in study.windows])
+            return "xr21cm_format" in ds.attrs and (same or path.name in names)
+    except OSError:
+        return False
+
+
+def are_unmarked_results(study: Study, paths: list[Path]) -> bool:
+    """Whether `paths` are what this study left when release 0.1.0, which made no mark, was cut short."""
+    shown = {path.name: path for path in paths if not path.name.startswith(".")}
+    store, figures = shown.pop(_STORE, None), shown.pop("figures", None)
+    if store is None or not store.is_dir() or (figures and not shown):
+        return False
+    stored = all(re.fullmatch(r"[0-9a-f]{32}\.nc|\..*", path.name) for path in store.iterdir())
+    return stored and all(_is_result(study, path) for path in shown.values())
+
+
+def sweep_windows(study: Study, folder: Path, count: int, quiet: bool) -> xr.Dataset:
     """Every window's sweep, on (window, scheme, n), under one progress bar."""
-    tables = []
+    tables, store = [], folder / _STORE
     interval = 0.2 if sys.stderr.isatty() else _LOG_SECONDS
     with FitBar(total=count, disable=quiet, mininterval=interval, maxinterval=60) as bar:
         for window in study.windows:

@@ -2,13 +2,12 @@
 
 import argparse
 import contextlib
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 from xr21cm.cli import output
 from xr21cm.core.errors import InputError
 
-STORE = "fits"
 REPORT = "report.html"
 
 
@@ -27,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--check", action="store_true", help="check the study and its files, and fit nothing")
 
 
-def _cluster(address: str | None) -> Any:
+def _cluster(address: str | None) -> contextlib.AbstractContextManager[object]:
     if address is None:
         return contextlib.nullcontext()
     from distributed import Client
@@ -55,13 +54,12 @@ def run(args: argparse.Namespace) -> int:
             results.check_models(built)
             return 0
     folder = args.output or Path(built.output or f"{args.study.stem}-results")
-    unfinished = (folder / STORE).is_dir() and not (folder / REPORT).exists()
-    output.prepare(folder, output.is_occupied(folder) and not unfinished, args.overwrite)
-    (folder / STORE).mkdir(exist_ok=True)
-    output.draw_off_screen()
-    with _cluster(args.scheduler):
-        table = results.sweep_windows(built, folder / STORE, count, args.quiet) if built.has_regions else None
-    report = results.write(built, table, folder)
-    report.write(folder / REPORT, built.title or args.study.stem, document)
+    adopt = partial(results.are_unmarked_results, built)
+    with output.results_folder(folder, f"run {args.study.name}", args.overwrite, adopt):
+        output.draw_off_screen()
+        with _cluster(args.scheduler):
+            table = results.sweep_windows(built, folder, count, args.quiet) if built.has_regions else None
+        report = results.write(built, table, folder)
+        report.write(folder / REPORT, built.title or args.study.stem, document)
     print(*report.headlines, f"Wrote {folder / REPORT}", sep="\n")
     return int(table is not None and bool((table.status == "failed").any()))

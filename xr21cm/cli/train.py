@@ -1,9 +1,10 @@
 """Train an emulator of the global signal and save it as NetCDF."""
 
 import argparse
-import os
+import uuid
 from pathlib import Path
 
+from xr21cm.cli.output import holding
 from xr21cm.core.errors import InputError
 
 
@@ -35,17 +36,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Train, save, and print the test errors."""
-    if args.output.is_dir() or (args.output.exists() and not args.overwrite):
-        raise InputError(f"{args.output} exists. Choose another name, or pass --overwrite to replace a file.")
-    folder = next(parent for parent in args.output.resolve().parents if parent.exists())
-    if not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise InputError(f"{folder} is not a folder that can be written to. Choose another output.")
     if args.data is None and (args.names or args.logged is not None):
         raise InputError("--names and --logged describe your own simulations. Pass those with --data.")
     if args.z and not (args.z[2] >= 2 and args.z[2].is_integer()):
         raise InputError(
             "--z takes the first redshift, the last, and a whole number of them, as in --z 6 54.9 490."
         )
+    target = args.output
+    if args.data is not None and args.data.resolve() == target.resolve():
+        raise InputError(f"{target} is the training set. Choose another name for the emulator.")
+    with holding(target, target.parent / f".{target.name}.xr21cm-lock"):
+        if target.is_dir() or (target.exists() and not args.overwrite):
+            raise InputError(f"{target} exists. Choose another name, or pass --overwrite to replace a file.")
+        _train(args, target)
+
+
+def _train(args: argparse.Namespace, target: Path) -> None:
     import numpy as np
 
     from xr21cm import emulator
@@ -60,10 +66,13 @@ def run(args: argparse.Namespace) -> None:
     options = ("hidden", "activation", "steps", "learning_rate", "patience", "seed")
     given = {name: getattr(args, name) for name in options if getattr(args, name) is not None}
     trained = emulator.train(signals, progress=not args.quiet, **given)
-    trained.save(args.output)
+    if target.exists() and not args.overwrite:
+        print(f"{target} appeared during the training, and is left as it is.")
+        target = target.with_stem(f"{target.stem}-{uuid.uuid4().hex[:8]}")
+    trained.save(target)
 
     report = trained.report
-    print(f"Saved {args.output}. On {report.sizes['model']} held-out signals:")
+    print(f"Saved {target}. On {report.sizes['model']} held-out signals:")
     for name in ("mean_error", "percentile_95_error", "worst_error"):
         print(f"  {report[name].long_name}: {1e3 * report[name].item():.3f} mK")
     for name in ("overfitting", "depth_correlation"):
