@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,8 @@ def shared():
     """The folder of real data and reference values that sits beside the checkout."""
     folder = Path(__file__).resolve().parents[2] / "shared"
     if not folder.is_dir():
-        pytest.skip("needs the real data and reference values in ../shared")
+        stop = pytest.fail if os.environ.get("XR21CM_REQUIRE_SHARED") else pytest.skip
+        stop("needs the real data and reference values in ../shared")
     return folder
 
 
