@@ -1,75 +1,111 @@
 """The `.reach` accessor. It stores nothing: each method is a function that takes the Dataset first."""
 
 import importlib
+from collections.abc import Callable
 from types import MethodType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import xarray as xr
 
 
-class _Forward:
-    """The function of this attribute's name in `module`, imported on first use, with its own docstring."""
+class _Lazy:
+    """A dotted name. As a class attribute it is the function of that name, imported on first use."""
 
-    def __init__(self, module: str) -> None:
-        self.module = f"xr21cm.{module}"
+    def __init__(self, path: str) -> None:
+        self._path = path
 
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
+    def __getattr__(self, name: str) -> "_Lazy":
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return _Lazy(f"{self._path}.{name}")
 
-    def __get__(self, accessor: "Reach | None", owner: type) -> Any:
-        function = getattr(importlib.import_module(self.module), self.name)
+    def __get__(self, accessor: "Reach | None", owner: type) -> Callable[..., object]:
+        module, _, name = self._path.rpartition(".")
+        function = getattr(importlib.import_module(module), name)
         return function if accessor is None else MethodType(function, accessor._ds)
 
 
-@xr.register_dataset_accessor("reach")
-class Reach:
-    """The steps from an observation to a validated posterior. Those before `fit` are lazy."""
+# Editors and type checkers see the real functions, and a base class that may stand for their Dataset.
+_Base: Any = object
+if TYPE_CHECKING:
+    import xr21cm.fitting.correction
+    import xr21cm.fitting.emulation
+    import xr21cm.fitting.export
+    import xr21cm.fitting.fit
+    import xr21cm.fitting.outside
+    import xr21cm.forward.chromaticity
+    import xr21cm.forward.partition
+    import xr21cm.plots.corner
+    import xr21cm.plots.emulation
+    import xr21cm.plots.inputs
+    import xr21cm.plots.spectra
+    import xr21cm.plots.tables
+    import xr21cm.simulation.simulation
+    import xr21cm.spectra.binning
+    import xr21cm.spectra.selection
+    import xr21cm.study.maps
+    import xr21cm.study.mixture
+    import xr21cm.study.search
+    import xr21cm.study.sweeps
+    import xr21cm.study.validation
+else:
+    xr21cm = _Lazy("xr21cm")
+
+
+class Reach(_Base):
+    """The steps from an observation to a validated posterior. Those before `fit` are lazy.
+
+    `Reach(ds)` is `ds.reach`, in the form whose methods a type checker can see.
+    """
 
     def __init__(self, ds: xr.Dataset) -> None:
         self._ds = ds
 
-    select = _Forward("spectra.selection")
-    bin = _Forward("spectra.binning")
-    integrate = _Forward("spectra.binning")
-    simulate = _Forward("simulation.simulation")
-    correct_chromaticity = _Forward("forward.chromaticity")
-    importance = _Forward("forward.partition")
-    index_cdf = _Forward("forward.partition")
-    partition = _Forward("forward.partition")
-    partition_amplitude = _Forward("forward.partition")
-    kernel = _Forward("forward.partition")
+    select = xr21cm.spectra.selection.select
+    bin = xr21cm.spectra.binning.bin
+    integrate = xr21cm.spectra.binning.integrate
+    simulate = xr21cm.simulation.simulation.simulate
+    correct_chromaticity = xr21cm.forward.chromaticity.correct_chromaticity
+    importance = xr21cm.forward.partition.importance
+    index_cdf = xr21cm.forward.partition.index_cdf
+    partition = xr21cm.forward.partition.partition
+    partition_amplitude = xr21cm.forward.partition.partition_amplitude
+    kernel = xr21cm.forward.partition.kernel
 
-    fit = _Forward("fitting.fit")
-    problem = _Forward("fitting.outside")
+    fit = xr21cm.fitting.fit.fit
+    problem = xr21cm.fitting.outside.problem
 
-    correct = _Forward("fitting.correction")
-    bias = _Forward("fitting.emulation")
+    correct = xr21cm.fitting.correction.correct
+    bias = xr21cm.fitting.emulation.bias
 
-    summary = _Forward("fitting.export")
-    to_anesthetic = _Forward("fitting.export")
-    to_arviz = _Forward("fitting.export")
-    to_polychord = _Forward("fitting.export")
+    summary = xr21cm.fitting.export.summary
+    to_anesthetic = xr21cm.fitting.export.to_anesthetic
+    to_arviz = xr21cm.fitting.export.to_arviz
+    to_polychord = xr21cm.fitting.export.to_polychord
 
-    validate = _Forward("study.validation")
-    sweep = _Forward("study.sweeps")
-    average_models = _Forward("study.mixture")
-    search_partition = _Forward("study.search")
-    sky_map = _Forward("study.maps")
-    to_fits = _Forward("study.maps")
+    validate = xr21cm.study.validation.validate
+    sweep = xr21cm.study.sweeps.sweep
+    average_models = xr21cm.study.mixture.average_models
+    search_partition = xr21cm.study.search.search_partition
+    sky_map = xr21cm.study.maps.sky_map
+    to_fits = xr21cm.study.maps.to_fits
 
-    plot_beam = _Forward("plots.inputs")
-    plot_sky = _Forward("plots.inputs")
-    plot_importance = _Forward("plots.inputs")
-    plot_cdf = _Forward("plots.inputs")
-    plot_regions = _Forward("plots.inputs")
-    plot_kernel = _Forward("plots.inputs")
-    plot_corner = _Forward("plots.corner")
-    plot_signal = _Forward("plots.spectra")
-    plot_residuals = _Forward("plots.spectra")
-    plot_validation = _Forward("plots.spectra")
-    plot_evidence = _Forward("plots.tables")
-    plot_indices = _Forward("plots.tables")
-    plot_summary = _Forward("plots.tables")
-    plot_bias = _Forward("plots.emulation")
-    plot_consistency = _Forward("plots.emulation")
-    plot_emulator = _Forward("plots.emulation")
+    plot_beam = xr21cm.plots.inputs.plot_beam
+    plot_sky = xr21cm.plots.inputs.plot_sky
+    plot_importance = xr21cm.plots.inputs.plot_importance
+    plot_cdf = xr21cm.plots.inputs.plot_cdf
+    plot_regions = xr21cm.plots.inputs.plot_regions
+    plot_kernel = xr21cm.plots.inputs.plot_kernel
+    plot_corner = xr21cm.plots.corner.plot_corner
+    plot_signal = xr21cm.plots.spectra.plot_signal
+    plot_residuals = xr21cm.plots.spectra.plot_residuals
+    plot_validation = xr21cm.plots.spectra.plot_validation
+    plot_evidence = xr21cm.plots.tables.plot_evidence
+    plot_indices = xr21cm.plots.tables.plot_indices
+    plot_summary = xr21cm.plots.tables.plot_summary
+    plot_bias = xr21cm.plots.emulation.plot_bias
+    plot_consistency = xr21cm.plots.emulation.plot_consistency
+    plot_emulator = xr21cm.plots.emulation.plot_emulator
+
+
+xr.register_dataset_accessor("reach")(Reach)
