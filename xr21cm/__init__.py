@@ -13,6 +13,7 @@ _NAMES = {
     "FlattenedGaussian": "models.signals",
     "Gaussian": "models.signals",
     "InputError": "core.errors",
+    "Jeffreys": "models.priors",
     "LogUniform": "models.priors",
     "MisfitWarning": "core.errors",
     "Nested": "samplers.settings",

@@ -49,7 +49,7 @@ def scatter(problems, runs):
         fits = []
         for seed in range(runs):
             start = time.process_time()
-            fits.append(ds.reach.fit(signal=signal, seed=seed))
+            fits.append(ds.reach.fit(signal=signal, seed=seed, priors="paper"))
         seconds.append(time.process_time() - start)
         values, errors = (
             np.array([fit[name] for fit in fits]) for name in ("log_evidence", "log_evidence_error")
@@ -83,7 +83,9 @@ def prior_ranks(count, rng, regions=8):
         noise = np.exp(rng.uniform(np.log(1e-4), np.log(0.1)))
         data = (kernel.to_numpy() * (freq[:, None] / 230) ** -beta).sum(axis=1) + 2.725
         data += rng.normal(0, noise, freq.size) - amplitude * np.exp(-0.5 * ((freq - centre) / width) ** 2)
-        fit = xr.Dataset({"kernel": kernel, "antenna_temperature": ("freq", data)}).reach.fit(seed=seed)
+        fit = xr.Dataset({"kernel": kernel, "antenna_temperature": ("freq", data)}).reach.fit(
+            seed=seed, priors="paper"
+        )
         ranks.append(
             fit.point_weight.to_numpy()
             @ (fit.point_values.to_numpy() < [*beta, amplitude, centre, width, noise])

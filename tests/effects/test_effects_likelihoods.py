@@ -1,7 +1,9 @@
 """Each likelihood against SciPy's, and the null data and residual criterion that follow it."""
 
 import itertools
+import re
 
+import jax
 import numpy as np
 import pytest
 import xarray as xr
@@ -82,6 +84,18 @@ def test_beam_modes_give_a_multivariate_normal_that_follows_the_sky(bench, tmp_p
     with xr.open_dataset(tmp_path / "kernel.nc") as stored:
         found = bench.log_likelihood(stored, values, point_sources=True)
     assert found == pytest.approx(normal.logpdf(ds.antenna_temperature.values.ravel()), abs=0.02)
+
+
+def test_beam_modes_have_a_gradient_and_no_batched_solve_that_could_deadlock(bench):
+    ds = bench.kernel(bench.simulate(bench.observe(beam_ensemble=bench.ensemble(3)), beam_error=True))
+    problem, theta = xr21cm.problem(ds), np.array([*bench.indices, 0.18, 85, 13, 0.03])
+    steps = np.diag(1e-7 * theta)
+    differences = (problem.log_likelihood(theta + steps) - problem.log_likelihood(theta - steps)) / 2e-7
+    with jax.enable_x64(True):
+        np.testing.assert_allclose(jax.grad(problem.log_likelihood)(theta) * theta, differences, rtol=0.02)
+        program = jax.jit(problem.log_likelihood).lower(np.tile(theta, (5, 1))).as_text()
+    solves = [line for line in program.splitlines() if re.search("lapack|cholesky.*stablehlo|cusolver", line)]
+    assert solves and not [line for line in solves if "tensor<5x" in line]
 
 
 @pytest.mark.parametrize(

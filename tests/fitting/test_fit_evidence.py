@@ -14,7 +14,7 @@ SEVEN_SIGNAL, SEVEN_NULL = "spiral_down_recursive07_signal_fit21", "spiral_down_
 
 @pytest.fixture(scope="module")
 def posterior(evidence_case):
-    return evidence_case(SEVEN_SIGNAL)[0].reach.fit(seed=1)
+    return evidence_case(SEVEN_SIGNAL)[0].reach.fit(priors="paper", seed=1)
 
 
 @pytest.mark.parametrize(
@@ -28,7 +28,7 @@ def posterior(evidence_case):
 )
 def test_the_default_fit_matches_the_reference(evidence_case, name):
     ds, expected = evidence_case(name)
-    found = ds.reach.fit(signal=ds.fit_signal)
+    found = ds.reach.fit(priors="paper", signal=ds.fit_signal)
     assert found.converged and found.log_evidence_error <= 0.03
     assert found.log_evidence == pytest.approx(expected.log_evidence, abs=0.15)
     assert found.max_log_likelihood > found.point_log_likelihood.max()
@@ -41,7 +41,7 @@ def test_the_default_fit_matches_the_reference(evidence_case, name):
 def test_a_faint_second_mode_gets_its_own_share(evidence_case):
     """The reference describes the main mode. The other holds 0.1% of the mass, near 171 MHz."""
     ds, expected = evidence_case("dipole_4hr_recursive09_signal_fit21")
-    found, alone = ds.reach.fit(), ds.reach.fit(priors={"centre": (140, 200)})
+    found, alone = ds.reach.fit(priors="paper"), ds.reach.fit(priors=["paper", {"centre": (140, 200)}])
     assert found.log_evidence == pytest.approx(expected.log_evidence, abs=0.15)
     share = found.point_weight[found.point_values.sel(parameter="centre") > 140].sum()
     assert share == pytest.approx(60 / 150 * np.exp(float(alone.log_evidence - found.log_evidence)), rel=0.6)
@@ -50,7 +50,7 @@ def test_a_faint_second_mode_gets_its_own_share(evidence_case):
 
 def test_guided_nested_sampling_matches_the_reference(evidence_case):
     ds, expected = evidence_case(SEVEN_SIGNAL)
-    found = ds.reach.fit(sampler="nested")
+    found = ds.reach.fit(priors="paper", sampler="nested")
     assert found.sampler == "nested" and found.converged and found.log_evidence_error <= 0.1
     assert found.log_evidence == pytest.approx(
         expected.log_evidence, abs=3.5 * float(found.log_evidence_error) + 0.02
@@ -61,7 +61,9 @@ def test_guided_nested_sampling_matches_the_reference(evidence_case):
 
 def test_plain_nested_sampling_matches_the_reference_and_anesthetic(evidence_case, tmp_path):
     ds, expected = evidence_case(SEVEN_NULL)
-    found = ds.reach.fit(signal=None, sampler=xr21cm.Nested(n_live=700, num_inner_steps=64, guided=False))
+    found = ds.reach.fit(
+        priors="paper", signal=None, sampler=xr21cm.Nested(n_live=700, num_inner_steps=64, guided=False)
+    )
     assert found.log_evidence_error <= 0.3
     assert found.log_evidence == pytest.approx(expected.log_evidence, abs=3 * float(found.log_evidence_error))
     found.reach.to_polychord(tmp_path / "run")
@@ -75,14 +77,18 @@ def test_plain_nested_sampling_matches_the_reference_and_anesthetic(evidence_cas
 def test_short_chains_are_reported(evidence_case):
     settings = xr21cm.Nested(n_live=200, num_inner_steps=16, guided=False)
     with pytest.warns(xr21cm.ConvergenceWarning, match="too short"):
-        assert not evidence_case(SEVEN_NULL)[0].reach.fit(signal=None, sampler=settings).converged
+        assert (
+            not evidence_case(SEVEN_NULL)[0]
+            .reach.fit(priors="paper", signal=None, sampler=settings)
+            .converged
+        )
 
 
 def test_one_seed_gives_one_result_with_no_new_compiling(evidence_case, posterior):
     ds, compilations = evidence_case(SEVEN_SIGNAL)[0], []
     jax.monitoring.register_event_duration_secs_listener(lambda event, _, **__: compilations.append(event))
-    xr.testing.assert_identical(ds.reach.fit(seed=1), posterior)
-    other = ds.assign(antenna_temperature=ds.antenna_temperature + 0.001).reach.fit(seed=1)
+    xr.testing.assert_identical(ds.reach.fit(priors="paper", seed=1), posterior)
+    other = ds.assign(antenna_temperature=ds.antenna_temperature + 0.001).reach.fit(priors="paper", seed=1)
     assert other.log_evidence != posterior.log_evidence
     assert not [event for event in compilations if "backend_compile" in event]
 
@@ -108,7 +114,7 @@ def test_the_best_fit_has_the_maximum_likelihood(evidence_case, posterior):
     residuals = posterior.antenna_temperature - posterior.model_temperature
     expected = stats.norm.logpdf(residuals, scale=float(np.sqrt((residuals**2).mean()))).sum()
     assert posterior.max_log_likelihood == pytest.approx(expected, abs=0.01)
-    problem = evidence_case(SEVEN_SIGNAL)[0].reach.problem()
+    problem = evidence_case(SEVEN_SIGNAL)[0].reach.problem(priors="paper")
     assert problem.log_likelihood(posterior.best_fit) == pytest.approx(expected, abs=0.01)
 
 

@@ -67,8 +67,8 @@ def test_the_gradient_matches_differences_and_float32_is_refused(resolved):
         jax.grad(problem.log_likelihood)(THETA)
 
 
-def test_default_priors_are_the_papers_and_each_can_be_replaced(resolved):
-    problem = resolved.reach.problem()
+def test_the_papers_priors_are_its_table_and_each_can_be_replaced(resolved):
+    problem = resolved.reach.problem(priors="paper")
     assert problem.names == ["beta_0", "beta_1", "beta_2", "amplitude", "centre", "width", "noise"]
     ends = problem.prior_transform([np.zeros(7), np.ones(7)])
     np.testing.assert_allclose(
@@ -76,7 +76,7 @@ def test_default_priors_are_the_papers_and_each_can_be_replaced(resolved):
     )
     assert problem.log_likelihood(THETA + np.eye(7)[0]) == -np.inf
     priors = {"beta": [(2, 3), (2, 4), (2, 5)], "amplitude": xr21cm.Normal(0.2, 0.1), "width": 15}
-    louder = resolved.assign(noise_level=0.25).reach.problem(priors=priors)
+    louder = resolved.assign(noise_level=0.25).reach.problem(priors=["paper", priors])
     expected = [3, 4, 5, 0.2 + 0.1 * stats.norm.ppf(1 - 1e-9), 200, 1]
     np.testing.assert_allclose(louder.prior_transform(np.full(6, 1 - 1e-9)), expected, rtol=1e-6)
 
@@ -126,7 +126,7 @@ def test_what_would_give_a_wrong_fit_is_refused_by_name(resolved, spoil, options
 
 
 def test_a_model_that_plain_xarray_spoilt_is_not_fitted_in_silence(resolved):
-    with pytest.warns(xr21cm.MisfitWarning, match="reach.bin"):
+    with pytest.warns(xr21cm.MisfitWarning, match="residuals are"):
         resolved.coarsen(freq=2).mean().reach.fit(signal=None, precision=0.3)
     with pytest.raises(xr21cm.InputError, match="whole posterior"):
         resolved.reach.summary()

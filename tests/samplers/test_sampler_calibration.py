@@ -17,7 +17,7 @@ def test_runs_scatter_as_their_errors_say():
     beams = {"both": {"spiral": xr21cm.beam.log_spiral(), "gaussian": xr21cm.beam.gaussian()}}
     scores = []
     for _, ds, signal in STUDY["random_problems"](3, beams, np.random.default_rng(3), most_regions=9):
-        fits = [ds.reach.fit(signal=signal, seed=seed, precision=0.06) for seed in range(5)]
+        fits = [ds.reach.fit(signal=signal, seed=seed, precision=0.06, priors="paper") for seed in range(5)]
         values = np.array([fit.log_evidence for fit in fits])
         assert np.ptp(values) < 0.5
         scores.append(values.var(ddof=1) / np.mean([fit.log_evidence_error**2 for fit in fits]))

@@ -9,7 +9,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from xr21cm.core.errors import InputError
-from xr21cm.models.priors import LogUniform, Normal, Prior, Uniform, as_prior, support
+from xr21cm.models.priors import Distribution, LogUniform, Prior, Uniform, as_prior, support
 
 Limits = Mapping[str, tuple[float, float]]
 
@@ -93,10 +93,9 @@ def draw(count: int, priors: Mapping[str, Prior] = PRIORS, seed: int = 0) -> xr.
     columns = {}
     for name, given in priors.items():
         prior = as_prior(given, name)
-        if isinstance(prior, Uniform | LogUniform | Normal):
-            location, scale, bounded, log = prior.shape
-            values = location + scale * (rng.random(count) if bounded else rng.standard_normal(count))
-            columns[name] = ("model", np.exp(values) if log else values)
+        if isinstance(prior, Distribution):
+            positions = rng.random(count) if prior.shape.bounded else rng.standard_normal(count)
+            columns[name] = ("model", prior.shape.value(positions))
         else:
             columns[name] = ("model", np.full(count, prior))
     return xr.Dataset(columns)

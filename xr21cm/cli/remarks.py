@@ -1,21 +1,15 @@
 """What the command line and the report say in words about a study."""
 
 import math
-import re
 from collections.abc import Iterator
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
 from xr21cm.cli.study import Study
-from xr21cm.fitting.stored import stored_priors
-from xr21cm.models.priors import LogUniform, Uniform
 from xr21cm.plots.style import sky_source
 from xr21cm.spectra.averaging import sample_times
 
-# The mean's distance from an edge, in deviations: 1.32 if the peak is on it, and 1.73 for a flat posterior.
-_PILED = 1.55
 _BANDS = "The line is the median, the bands hold 68% and 95%, and any injected signal is dashed."
 CAPTIONS = {
     "summary": "The verdict on every model. The outer square shows the detection ln B, and the inner one any "
@@ -77,30 +71,11 @@ def parameter_table(summary: pd.DataFrame) -> pd.DataFrame:
     return table.reset_index()
 
 
-def _piled(posterior: xr.Dataset) -> Iterator[str]:
-    weights = posterior.point_weight.to_numpy()
-    for key, priors in stored_priors(posterior).items():
-        pattern = re.escape(key.replace("@", "_antenna")) + r"(?:_(\d+))?"
-        for column in map(str, posterior.parameter.to_numpy()):
-            if not (match := re.fullmatch(pattern, column)):
-                continue
-            prior = priors[int(match[1] or 0)] if isinstance(priors, list) else priors
-            if not isinstance(prior, Uniform | LogUniform):
-                continue
-            scaled = np.log if isinstance(prior, LogUniform) else np.asarray
-            values = scaled(posterior.point_values.sel(parameter=column).to_numpy())
-            mean = np.average(values, weights=weights)
-            sd = np.sqrt(np.average((values - mean) ** 2, weights=weights))
-            for side, edge in (("lower", prior.low), ("upper", prior.high)):
-                if abs(mean - scaled(edge)) <= _PILED * sd:
-                    yield f"{column} ({side} edge, {edge:g})"
-
-
 def prior_edges(posterior: xr.Dataset) -> list[str]:
-    """A remark on the parameters that pile up at an edge of their prior, if any do."""
-    if not (piled := ", ".join(_piled(posterior))):
+    """A remark on the parameters that press on an edge of their prior, if any do."""
+    if not (edges := ", ".join(filter(None, [posterior.prior_edges, posterior.chosen_prior_edges]))):
         return []
     return [
-        f"The posterior piles up at the edge of the prior for {piled}. Read such a value as a limit. "
-        "Unless the edge is physical, as an amplitude of zero is, widen it with priors in [fit]."
+        f"The posterior piles up at the edge of the prior for {edges}. Read such a value as a limit, or "
+        "widen the prior with priors in [fit]."
     ]

@@ -1,6 +1,6 @@
 """The model of one antenna's spectra, assembled from its parts."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from xr21cm.components.measurement import Measurement
 from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import Floats
 from xr21cm.fitting import variations
+from xr21cm.fitting.goodness import goodness_of_fit, misfits
 from xr21cm.fitting.noise import build_noise, reweighted
 from xr21cm.fitting.options import ModelOptions
 from xr21cm.fitting.sky_terms import build_sky
@@ -18,11 +19,13 @@ from xr21cm.forward.shares import channel_shares
 from xr21cm.models.beam_marginal import BeamMarginal, BeamModel
 from xr21cm.models.likelihood import Spectra, model_spectra, spectra_block
 from xr21cm.models.noise import GaussianNoise
+from xr21cm.models.noise_laws import SHAPED
 from xr21cm.models.parameters import Registry
 from xr21cm.models.priors import Uniform
-from xr21cm.models.terms import Term, spectrum_formula
+from xr21cm.models.terms import Term, constant_term, spectrum_formula
 
 INDEX_PRIOR = (2.458, 3.146)  # Tutt et al. 2026, Table 2
+INDEX_MARGIN = 0.15  # for the errors of a map's own indices
 # What a posterior carries over from its input.
 _KEPT = {
     "antenna_temperature",
@@ -71,14 +74,20 @@ class Antenna:
         if "signal_temperature" in draws:
             spectra = draws["signal_temperature"].reshape(-1, *measurement.freq.shape).mean(axis=-1)
             ds["signal_temperature"] = ("draw", "freq"), spectra.astype(np.float32)
-        return ds
+        return ds.assign(goodness_of_fit(ds, self.options.noise_model in SHAPED))
+
+    def misfits(self, posterior: xr.Dataset) -> Iterator[str]:
+        """What is wrong with this antenna's residuals."""
+        suffix = "" if self.owner is None else f"_{self.owner}"
+        return misfits(posterior, suffix)
 
 
-def index_prior(measurements: list[Measurement]) -> Uniform:
+def index_prior(measurements: list[Measurement], paper: bool) -> Uniform:
     """Table 2's prior on the spectral index, widened to cover every sky's own span."""
     spans = [each.ds.index_range.to_numpy() for each in measurements if "index_range" in each.ds.variables]
     ends = np.concatenate([INDEX_PRIOR, *spans])
-    return Uniform(float(ends.min()), float(ends.max()))
+    margin = 0 if paper else INDEX_MARGIN
+    return Uniform(float(ends.min()) - margin, float(ends.max()) + margin)
 
 
 def _has_beam_modes(ds: xr.Dataset, options: ModelOptions) -> bool:
@@ -110,6 +119,7 @@ def build(
         template = measurement.template(channel_shares(measurement.ds))
         formula = spectrum_formula(options.systematic, measurement.freq, registry, owner=owner)
         terms.append(Term(template, None, formula))
+    terms = terms or [constant_term(sky.fixed)]
     noise, data = build_noise(measurement, options, registry, owner), measurement.data - sky.fixed
     count = None if options.beam_modes is True else options.beam_modes
     modes = variations.beam_variations(measurement, sky, count) if with_modes else []

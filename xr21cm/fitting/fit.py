@@ -15,7 +15,6 @@ from xr21cm.fitting.marginal import has_beam_modes, sample_marginal
 from xr21cm.fitting.model import Model, model_for
 from xr21cm.fitting.posterior import posterior_dataset
 from xr21cm.fitting.progress import reporter
-from xr21cm.models.noise_laws import SHAPED
 from xr21cm.samplers.driver import check_sampler, sample
 from xr21cm.samplers.result import Run
 from xr21cm.samplers.settings import Nested
@@ -66,6 +65,7 @@ def fit(
         How many modes of a `beam_ensemble` to allow for, strongest first. The default is all.
     priors
         By parameter name: `Uniform`, `LogUniform`, `Normal`, a (low, high) pair, or a number to fix it.
+        "paper" gives Table 2 of Tutt et al. 2026, and ["paper", {...}] changes some of those.
     sampler
         "auto", "importance", "nested", or a `Nested` with settings.
     precision
@@ -80,7 +80,8 @@ def fit(
     ConvergenceWarning
         If a check failed. `converged` is then 0, and the attribute `faults` says why.
     MisfitWarning
-        If the residuals are far above any noise that the prior allows, or the data are too few.
+        If the residuals are not like the noise, the data are too few, or the posterior presses on the edge
+        of a default prior. The attribute `prior_edges` then names the parameters.
     """
     chosen = check_sampler(sampler, precision)
     check_seed(seed)
@@ -113,13 +114,10 @@ def _misfits(model: Model, posterior: xr.Dataset) -> Iterator[str]:
             f"{sum(counts)} data cannot fix {model.problem.dimension} parameters, so the posterior is mostly "
             "the prior. Check the flags, and that freq lists every channel and not just the band's ends."
         )
-    for each, count in zip(antennas, counts, strict=True):
-        suffix, own = ("", {}) if each.owner is None else (f"_{each.owner}", {"antenna": each.owner})
-        rms = np.sqrt(float(posterior[f"square_residual{suffix}"].median()) / count)
-        noise = float(posterior.noise.isel(own).median())
-        if rms > 2 * noise and each.options.noise_model not in SHAPED:
-            yield (
-                f"The residuals are {rms:.3g} K but the noise stops at {noise:.3g} K, so the model does "
-                "not describe the data and the errors mean little. Try more regions or terms. If plain "
-                "xarray averaged or interpolated the Dataset, use .reach.bin or .reach.integrate instead."
-            )
+    if edges := posterior.attrs["prior_edges"]:
+        yield (
+            f"The posterior presses on the default prior of {edges}, so the prior decides the answer. "
+            "Widen it with priors=, or state it there if the limit is meant."
+        )
+    for each in antennas:
+        yield from each.misfits(posterior)

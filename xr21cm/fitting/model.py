@@ -15,6 +15,7 @@ from xr21cm.core.quantities import Floats
 from xr21cm.fitting import antenna
 from xr21cm.fitting.options import ModelOptions, model_options
 from xr21cm.models.parameters import Parameter, Registry
+from xr21cm.models.priors import prior_choice
 from xr21cm.models.terms import Formula
 from xr21cm.samplers.problem import Problem, Transform
 
@@ -99,11 +100,13 @@ def model_for(data: Any, keywords: Mapping[str, Any]) -> Model:
 def build_model(datasets: Sequence[xr.Dataset], options: ModelOptions) -> Model:
     """Compute what the likelihood needs, and lay out the parameters."""
     spectra, functions, depths = _sorted(datasets)
-    registry = Registry(options.priors or {})
-    measurements = [measure(ds) for ds in spectra]
+    measurements, choice = [measure(ds) for ds in spectra], prior_choice(options.priors)
+    channels = [each.freq for each in measurements]
+    band = min(map(np.min, channels), default=np.inf), max(map(np.max, channels), default=-np.inf)
+    registry = Registry(choice.named, choice.paper, band)
     _check_same_regions(measurements)
     antenna.check_effects(measurements, options)
-    index = antenna.index_prior(measurements)
+    index = antenna.index_prior(measurements, choice.paper)
     with jax.enable_x64(True):
         parts: list[Part] = [
             antenna.build(each, options, registry, index, None if len(measurements) == 1 else position)
@@ -144,8 +147,10 @@ def _problem(parameters: list[Parameter], parts: list[Part], costly: bool) -> Pr
         if not shapes:
             transforms.append(Transform(np.array(each.priors, float).reshape(shape), None, each.key, None))
             continue
-        location, scale = (np.reshape([own[k] for own in shapes], shape).astype(float) for k in (0, 1))
-        transforms.append(Transform(location, scale, each.key, sum(counts.values()), *shapes[0][2:]))
+        location, scale, shift = (
+            np.reshape([own[k] for own in shapes], shape).astype(float) for k in (0, 1, 4)
+        )
+        transforms.append(Transform(location, scale, each.key, sum(counts.values()), *shapes[0][2:4], shift))
         counts[each.role] += len(shapes)
     dimension = sum(counts.values())
     if not 0 < dimension <= MAX_PARAMETERS:

@@ -12,6 +12,7 @@ from xr21cm.core.errors import InputError, choose, unknown
 from xr21cm.models.foregrounds import FOREGROUNDS
 from xr21cm.models.noise_laws import check_receiver, noise_model_name
 from xr21cm.models.point_sources import POINT_SOURCES
+from xr21cm.models.priors import prior_choice
 from xr21cm.models.signals import SIGNALS, SYSTEMATICS
 from xr21cm.models.spectral import Signal
 
@@ -30,7 +31,7 @@ class ModelOptions:
     soil: bool = False
     point_sources: bool = False
     beam_modes: int | None = None
-    priors: Mapping[str, Any] | None = None
+    priors: Any = None
     physics: Any = None
 
     def receiver(self, ds: xr.Dataset) -> float:
@@ -88,8 +89,7 @@ def model_options(
         raise InputError(
             "terms counts the terms of a smooth foreground. Set regions with .reach.partition(n=)."
         )
-    if not isinstance(options.priors, Mapping | None):
-        raise InputError("priors must map parameter names to priors, as in {'amplitude': (0, 0.5)}.")
+    prior_choice(options.priors)
     _check_effects(options)
     return options
 

@@ -29,7 +29,7 @@ def _log_likelihood(problem: Problem, theta: Array) -> Array:
     )
     low, high = (_parameters(problem, jnp.full(theta.shape, end)) for end in (-np.inf, np.inf))
     # The power law's expansion holds only within the prior. The margin allows for rounding at its ends.
-    inside = (theta >= low - 1e-12 * abs(low)) & (theta <= high + 1e-12 * abs(high))
+    inside = (theta >= low - 1e-12 * (abs(low) + 1e-3)) & (theta <= high + 1e-12 * abs(high))
     return jnp.where(inside.all(), replace(problem, transforms=plain).log_likelihood(theta), -jnp.inf)
 
 

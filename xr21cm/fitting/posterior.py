@@ -11,6 +11,7 @@ from scipy.special import ndtr
 
 from xr21cm.core.conventions import label
 from xr21cm.core.quantities import Floats
+from xr21cm.fitting.edges import pressed_edges
 from xr21cm.fitting.model import Model
 from xr21cm.models.priors import LogUniform
 from xr21cm.samplers.compiling import compiled, in_batches
@@ -169,5 +170,6 @@ def posterior_dataset(model: Model, target: Target, run: Run) -> xr.Dataset:
     }
     posterior = _described(model, derived, features).assign(draws | _statistics(run))
     posterior = posterior.assign(points.variables).assign(found)
-    posterior.attrs = _provenance(model, run)
+    edges = pressed_edges(posterior, model.parameters, model.options.signal)
+    posterior.attrs = _provenance(model, run) | edges
     return label(posterior.drop_encoding())

@@ -15,10 +15,10 @@ from xr21cm.core.errors import InputError
 from xr21cm.fitting.export import parameter_names
 from xr21cm.fitting.model import Model, model_for
 from xr21cm.fitting.options import ModelOptions
-from xr21cm.models.priors import LogUniform, Normal, Prior, Uniform
+from xr21cm.models.priors import Jeffreys, LogUniform, Normal, Prior, Uniform, prior_choice
 from xr21cm.samplers.result import Run
 
-_KINDS = {kind.__name__: kind for kind in (Uniform, LogUniform, Normal)}
+_KINDS = {kind.__name__: kind for kind in (Uniform, LogUniform, Jeffreys, Normal)}
 _WALL = 1e-15  # keeps a point that rounded onto a prior's edge at a finite z
 
 
@@ -54,7 +54,7 @@ def keywords_like(posterior: xr.Dataset, given: Mapping[str, Any]) -> dict[str, 
     # Antennas' priors differ only where each has its own default.
     priors = {name: own[0] for name, own in by_name.items() if all(each == own[0] for each in own)}
     priors = {name: np.array(own) if isinstance(own, list) else own for name, own in priors.items()}
-    return {**keywords, **given, "priors": {**priors, **(given.get("priors") or {})}}
+    return {**keywords, **given, "priors": {**priors, **prior_choice(given.get("priors")).named}}
 
 
 def model_like(posterior: xr.Dataset, data: Any, keywords: Mapping[str, Any]) -> tuple[Model, Run]:
@@ -71,9 +71,9 @@ def model_like(posterior: xr.Dataset, data: Any, keywords: Mapping[str, Any]) ->
         if list(each.priors) != (own if isinstance(own, list) else [own] * len(each.priors)):
             raise InputError(f"The prior of {each.name} differs from the fit's. Reweighting needs the same.")
         shapes += [prior.shape for prior in each.priors if not isinstance(prior, int | float)]
-    location, scale, bounded, log = map(np.array, zip(*shapes, strict=True))
+    bounded = np.array([shape.bounded for shape in shapes])
     values = posterior.point_values.sel(parameter=model.labels).transpose("point", ...).to_numpy()
-    unit = (np.where(log, np.log(np.where(log, values, 1)), values) - location) / scale
+    unit = np.column_stack([shape.position(own) for shape, own in zip(shapes, values.T, strict=True)])
     run = Run(
         posterior.attrs["sampler"],
         np.where(bounded, ndtri(unit.clip(_WALL, 1 - _WALL)), unit),

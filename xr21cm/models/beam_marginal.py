@@ -13,13 +13,33 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.linalg import cho_solve
+from jax.custom_batching import sequential_vmap
+from jax.scipy.linalg import solve_triangular
 
 from xr21cm.core.quantities import Floats
 from xr21cm.models.likelihood import Spectra, member_spectra, spectra_block, weighted
 from xr21cm.models.noise import GaussianNoise
 from xr21cm.models.terms import Term, Variation
 from xr21cm.samplers.problem import Values, static
+
+
+@jax.custom_jvp
+def _whitener(precision: Array) -> Array:
+    """The inverse of the lower Cholesky factor.
+
+    LAPACK gets one matrix at a time. A batched call waits for XLA's other threads, so two at once deadlock.
+    """
+    identity = np.eye(len(precision))
+    return sequential_vmap(lambda each: solve_triangular(jnp.linalg.cholesky(each), identity, lower=True))(
+        precision
+    )
+
+
+@_whitener.defjvp
+def _whitener_slope(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    whitener = _whitener(*primals)
+    change = whitener @ tangents[0] @ whitener.T
+    return whitener, (jnp.diag(jnp.diag(change)) / 2 - jnp.tril(change)) @ whitener
 
 
 @jax.tree_util.register_dataclass
@@ -72,26 +92,26 @@ class BeamMarginal:
     def log_likelihood(self, values: Values, misfit: Array) -> Array:
         level = values[self.noise.key]
         if self.exact:
-            left, z, lower = self._solved(values, self.features(values, self.hold(values)))
-            return self.noise.log_likelihood(values, left) - 0.5 * z @ z - jnp.log(jnp.diag(lower)).sum()
+            left, z, whitener = self._solved(values, self.features(values, self.hold(values)))
+            return self.noise.log_likelihood(values, left) - 0.5 * z @ z + jnp.log(jnp.diag(whitener)).sum()
         along, left = jnp.split(misfit, [self.strengths.size])
         growth = 1 + (self.strengths / level) ** 2
         spread = ((along / level) ** 2 / growth + jnp.log(growth)).sum()
         return self.noise.log_likelihood(values, left) - 0.5 * spread
 
     def _solved(self, values: Values, features: tuple[Array, ...]) -> tuple[Array, Array, Array]:
-        """The residuals at the best z, that z, and the Cholesky factor of its precision."""
+        """The residuals at the best z, that z, and the whitener of its precision."""
         modes, variance = self.modes(features), values[self.noise.key] ** 2
         rows = self.spectra.misfit(features) + modes @ self.folded
-        lower = jnp.linalg.cholesky(jnp.eye(self.folded.size) + modes.T @ modes / variance)
-        z = cho_solve((lower, True), rows @ modes / variance)
-        return rows - modes @ z, z, lower
+        whitener = _whitener(jnp.eye(self.folded.size) + modes.T @ modes / variance)
+        z = (whitener @ (rows @ modes / variance)) @ whitener
+        return rows - modes @ z, z, whitener
 
     def derived(self, values: Values, features: tuple[Array, ...], misfit: Array) -> dict[str, Array]:
-        left, z, lower = self._solved(values, features)
+        left, z, whitener = self._solved(values, features)
         level = values[self.noise.key]
         # The scatter of z about its best value adds one variance for each mode that the data pin.
-        pinned = z.size - jnp.trace(cho_solve((lower, True), jnp.eye(z.size)))
+        pinned = z.size - (whitener**2).sum()
         kept = self.spectra.derived(values, features, misfit)
         return {**kept, "square_residual": left @ left + pinned * level**2, "level": level}
 

@@ -7,11 +7,12 @@ from typing import Any, Literal
 import numpy as np
 
 from xr21cm.core.errors import InputError
-from xr21cm.models.priors import LogUniform, Normal, Prior, Uniform, as_prior, support
+from xr21cm.models.priors import Distribution, Normal, Prior, as_prior, support
 
 Role = Literal["inner", "outer", "noise"]
 _NORMAL_REACH = 3
 _ROUNDING = 1e-12
+_ONE_PRIOR = Distribution | list | tuple
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,8 @@ class Parameter:
     """A scalar, or a vector along `dim`, with one prior for each entry.
 
     Smooth foreground parameters are "inner": samplers solve for them. `owner` is the position of the data
-    set that has the parameter to itself in a joint fit.
+    set that has the parameter to itself in a joint fit. `chosen` says that the user chose the priors. A
+    posterior may lie against the edge of a default prior only at one of the `natural_edges`.
     """
 
     name: str
@@ -28,6 +30,8 @@ class Parameter:
     dim: str | None = None
     units: str = "1"
     owner: int | None = None
+    chosen: bool = False
+    natural_edges: tuple[float, ...] = ()
 
     @property
     def key(self) -> str:
@@ -35,7 +39,7 @@ class Parameter:
 
     @property
     def free(self) -> bool:
-        return isinstance(self.priors[0], Uniform | LogUniform | Normal)
+        return isinstance(self.priors[0], Distribution)
 
     @property
     def support(self) -> tuple[float, float]:
@@ -62,11 +66,11 @@ class Parameter:
 
     def with_prior(self, given: Any) -> "Parameter":
         """This parameter under a user's prior. A vector takes one for all entries, or a list of them."""
-        listed = isinstance(given, list | tuple | np.ndarray)
-        is_range = listed and len(given) == 2 and all(isinstance(item, int | float) for item in given)
+        listed = isinstance(given, list | tuple) or (isinstance(given, np.ndarray) and given.ndim > 0)
+        is_range = listed and len(given) == 2 and not any(isinstance(item, _ONE_PRIOR) for item in given)
         if not (self.dim and listed) or (is_range and not isinstance(given, np.ndarray)):
-            return replace(self, priors=(as_prior(given, self.name),) * len(self.priors))
-        priors = tuple(as_prior(item, self.name) for item in given)
+            return replace(self, priors=(as_prior(given, self.name, self.units),) * len(self.priors))
+        priors = tuple(as_prior(item, self.name, self.units) for item in given)
         if len(priors) != len(self.priors) or len(set(map(type, priors))) > 1:
             raise InputError(f"Give {self.name} one prior, or a list of {len(self.priors)} of the same kind.")
         return replace(self, priors=priors)
@@ -74,9 +78,14 @@ class Parameter:
 
 @dataclass
 class Registry:
-    """The parameters that the parts of a model declare, under the user's `priors` where given."""
+    """The parameters that the parts of a model declare, under the user's `priors` where given.
+
+    `paper` asks for the defaults of Tutt et al. 2026, and `band` spans the channels of every antenna, in MHz.
+    """
 
     overrides: Mapping[str, Any] = field(default_factory=dict)
+    paper: bool = False
+    band: tuple[float, float] = (np.inf, -np.inf)
     parameters: dict[str, Parameter] = field(default_factory=dict)
 
     def declare(
@@ -88,10 +97,12 @@ class Registry:
         dim: str | None = None,
         units: str = "1",
         owner: int | None = None,
+        natural_edges: tuple[float, ...] = (),
     ) -> Parameter:
         """Add a parameter, or return the one that another part of the model shares under this name."""
         priors = tuple(default) if isinstance(default, Sequence) else (default,)
-        parameter = Parameter(name, priors, role, dim, units, owner)
+        chosen, ends = self.paper or name in self.overrides, (0.0, 1.0) if units == "1" else (0.0,)
+        parameter = Parameter(name, priors, role, dim, units, owner, chosen, ends + natural_edges)
         if name in self.overrides:
             parameter = parameter.with_prior(self.overrides[name])
         known = self.parameters.setdefault(parameter.key, parameter)

@@ -1,19 +1,32 @@
 """Priors, each a transform of a standard normal variable."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from xr21cm.core.errors import InputError
+from xr21cm.core.quantities import in_units
 
 
 class Shape(NamedTuple):
-    """value = location + scale x (the normal CDF of z if bounded, else z), exponentiated if log."""
+    """A prior as a function of z, or of its normal CDF if `bounded`."""
 
     location: float
     scale: float
     bounded: bool
     log: bool
+    shift: float = 0.0
+
+    def value(self, position: Any) -> Any:
+        """The parameter at a `position`, which is from 0 to 1 if bounded and else in deviations."""
+        linear = self.location + self.scale * position
+        return np.exp(linear) - self.shift if self.log else linear
+
+    def position(self, value: Any) -> Any:
+        return ((np.log(value + self.shift) if self.log else value) - self.location) / self.scale
 
 
 @dataclass(frozen=True)
@@ -24,7 +37,7 @@ class Uniform:
     high: float
 
     def __post_init__(self) -> None:
-        if not -math.inf < self.low < self.high < math.inf:
+        if not _has_units(self) and not -math.inf < self.low < self.high < math.inf:
             raise InputError(
                 f"{self} needs finite bounds with low < high. Give a plain number to fix a value."
             )
@@ -42,12 +55,29 @@ class LogUniform:
     high: float
 
     def __post_init__(self) -> None:
-        if not 0 < self.low < self.high < math.inf:
+        if not _has_units(self) and not 0 < self.low < self.high < math.inf:
             raise InputError(f"{self} needs finite bounds with 0 < low < high.")
 
     @property
     def shape(self) -> Shape:
         return Shape(math.log(self.low), math.log(self.high / self.low), bounded=True, log=True)
+
+
+@dataclass(frozen=True)
+class Jeffreys:
+    """The modified Jeffreys prior on a scale, with a density in proportion to 1 / (value + `knee`)."""
+
+    low: float
+    high: float
+    knee: float
+
+    def __post_init__(self) -> None:
+        if not _has_units(self) and not -self.knee < self.low < self.high < math.inf:
+            raise InputError(f"{self} needs finite bounds with -knee < low < high.")
+
+    @property
+    def shape(self) -> Shape:
+        return LogUniform(self.low + self.knee, self.high + self.knee).shape._replace(shift=self.knee)
 
 
 @dataclass(frozen=True)
@@ -58,7 +88,7 @@ class Normal:
     sd: float
 
     def __post_init__(self) -> None:
-        if not (math.isfinite(self.mean) and 0 < self.sd < math.inf):
+        if not _has_units(self) and not (math.isfinite(self.mean) and 0 < self.sd < math.inf):
             raise InputError(f"{self} needs a finite mean and a positive sd.")
 
     @property
@@ -66,16 +96,30 @@ class Normal:
         return Shape(self.mean, self.sd, bounded=False, log=False)
 
 
+Distribution = Uniform | LogUniform | Jeffreys | Normal
 # A plain number fixes its parameter.
-Prior = Uniform | LogUniform | Normal | float
+Prior = Distribution | float
 
 
-def as_prior(value: Any, name: str) -> Prior:
-    """A prior from a prior, a number, or a (low, high) pair, which means uniform."""
-    if isinstance(value, Uniform | LogUniform | Normal):
-        return value
+def _has_units(prior: Distribution) -> bool:
+    """Such a prior is converted and checked once its parameter's unit is known."""
+    return any(hasattr(each, "unit") for each in vars(prior).values())
+
+
+def as_prior(value: Any, name: str, unit: str = "1") -> Prior:
+    """A prior in `unit` from a prior, a number, or a (low, high) pair, which means uniform."""
+
+    def number(given: Any) -> float:
+        return float(in_units(given, unit, f"The prior for {name}"))
+
+    if isinstance(value, Distribution):
+        return replace(value, **{each.name: number(getattr(value, each.name)) for each in fields(value)})
+    is_pair = isinstance(value, tuple | list) or (hasattr(value, "unit") and value.shape == (2,))
+    items = list(value) if is_pair else [value]
     try:
-        numbers = [float(item) for item in (value if isinstance(value, tuple | list) else [value])]
+        numbers = [number(item) if hasattr(item, "unit") else float(item) for item in items]
+    except InputError:
+        raise
     except (TypeError, ValueError):
         numbers = []
     if len(numbers) == 2:
@@ -91,6 +135,26 @@ def support(prior: Prior, deviations: float = 8) -> tuple[float, float]:
     """The interval that holds the prior's mass: all of it, or some `deviations` each way of a Normal's."""
     if isinstance(prior, Normal):
         return prior.mean - deviations * prior.sd, prior.mean + deviations * prior.sd
-    if isinstance(prior, Uniform | LogUniform):
+    if isinstance(prior, Distribution):
         return prior.low, prior.high
     return prior, prior
+
+
+class PriorChoice(NamedTuple):
+    """What `priors=` asks for: whether the defaults are those of the paper, and priors by name."""
+
+    paper: bool
+    named: Mapping[str, Any]
+
+
+def prior_choice(given: Any) -> PriorChoice:
+    """From None, "paper", priors by name, or a list of those."""
+    parts = list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
+    presets = [each for each in parts if not isinstance(each, Mapping)]
+    if any(str(each).strip().lower() != "paper" for each in presets):
+        raise InputError(
+            "priors must map parameter names to priors, as in {'amplitude': (0, 0.5)}; or be 'paper'; "
+            "or list both."
+        )
+    named = {name: prior for each in parts if isinstance(each, Mapping) for name, prior in each.items()}
+    return PriorChoice(bool(presets), named)

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from xr21cm.models.priors import Normal, Uniform
+from xr21cm.models.priors import Jeffreys, Normal, Prior, Uniform, support
 from xr21cm.models.spectral import Signal
 
 if TYPE_CHECKING:
@@ -33,20 +34,42 @@ def _sinusoid(freq: "Array", sine: Any, cosine: Any, period: Any) -> "Array":
     return sine * jnp.sin(phase) + cosine * jnp.cos(phase)
 
 
-GAUSSIAN = Signal(
+_CENTRE = Uniform(50, 200)
+
+
+@dataclass(frozen=True)
+class _Trough(Signal):
+    """A trough, whose centre may lie anywhere in the band. `paper` holds the narrower priors of that name."""
+
+    paper: Mapping[str, Prior] = field(default_factory=dict)
+
+    def default_priors(self, band: tuple[float, float], paper: bool) -> Mapping[str, Prior]:
+        if paper or self.priors["centre"] != _CENTRE:
+            return {**self.priors, **self.paper} if paper else self.priors
+        return {**self.priors, "centre": Uniform(min(band[0], _CENTRE.low), max(band[1], _CENTRE.high))}
+
+    def natural_edges(self, name: str) -> tuple[float, ...]:
+        # Beyond these the trough is a Gaussian, or a box.
+        return support(self.priors[name]) if name == "flattening" else ()
+
+
+GAUSSIAN = _Trough(
     _gaussian,
-    {"amplitude": Uniform(0, 0.25), "centre": Uniform(50, 200), "width": Uniform(10, 20)},
+    # Flat priors this wide would favour the deep, broad troughs that hide in the foreground.
+    {"amplitude": Jeffreys(0, 2, 0.03), "centre": _CENTRE, "width": Jeffreys(2, 50, 0)},
+    paper={"amplitude": Uniform(0, 0.25), "width": Uniform(10, 20)},
     name="gaussian",
     units={"amplitude": "K", "centre": "MHz", "width": "MHz"},
 )
-FLATTENED_GAUSSIAN = Signal(
+FLATTENED_GAUSSIAN = _Trough(
     _flattened_gaussian,
     {
         "amplitude": Uniform(0, 2),
-        "centre": Uniform(50, 200),
-        "fwhm": Uniform(1, 40),
+        "centre": _CENTRE,
+        "fwhm": Uniform(1, 60),
         "flattening": Uniform(0.01, 30),
     },
+    paper={"fwhm": Uniform(1, 40)},
     name="flattened-gaussian",
     units={"amplitude": "K", "centre": "MHz", "fwhm": "MHz"},
 )

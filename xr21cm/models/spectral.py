@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from xr21cm.core.errors import InputError, unknown
-from xr21cm.core.quantities import FREQ_RANGE
+from xr21cm.core.quantities import FREQ_RANGE, in_units
 from xr21cm.models.priors import Prior, as_prior
 
 if TYPE_CHECKING:
@@ -27,7 +27,6 @@ class Signal:
     ----------
     function
         `function(freq, **parameters)` gives K at each frequency in MHz, in JAX, for scalar parameters.
-        Compiled code is reused for as long as the same function object is.
     priors
         The default prior of each parameter: `Uniform`, `LogUniform`, `Normal`, (low, high) or a number.
     name
@@ -54,7 +53,16 @@ class Signal:
     def __post_init__(self) -> None:
         if not (callable(self.function) and isinstance(self.priors, Mapping)):
             raise InputError("Give a function and its priors, as in Signal(function, {'depth': (0, 1)}).")
-        object.__setattr__(self, "priors", {name: as_prior(each, name) for name, each in self.priors.items()})
+        priors = {name: as_prior(each, name, self.units.get(name, "1")) for name, each in self.priors.items()}
+        object.__setattr__(self, "priors", priors)
+
+    def default_priors(self, band: tuple[float, float], paper: bool) -> Mapping[str, Prior]:
+        """The priors of a fit to channels in `band`, or those that `priors="paper"` asks for."""
+        return self.priors
+
+    def natural_edges(self, name: str) -> tuple[float, ...]:
+        """The edges of a parameter's prior, other than 0 and 1, that cut off no other spectrum."""
+        return ()
 
     def check(self, freq: NDArray[np.float64]) -> None:
         """Refuse a function that a fit cannot trace, or that does not give one temperature per frequency."""
@@ -83,6 +91,8 @@ class Signal:
         for name, value in values.items():
             if name not in self.priors:
                 raise unknown(f"parameter of the {self.name} signal", name, self.priors)
+            if hasattr(value, "unit") or hasattr(value, "attrs"):
+                value = values[name] = in_units(value, self.units.get(name, "1"), name)[()]
             if np.ndim(value) or np.asarray(value).dtype.kind not in "iuf" or not np.isfinite(value):
                 raise InputError(f"{name} must be one finite number; got {value!r}.")
             if self.units.get(name) == "MHz" and abs(value) > FREQ_RANGE[1]:
@@ -99,7 +109,9 @@ class Signal:
             raise InputError(
                 f"The {self.name} signal needs values for {', '.join(missing)}. Call it with them."
             )
-        freq = np.asarray(freq, dtype=np.float64)
+        freq = in_units(freq, "MHz", "freq")
+        if freq.max(initial=0) > FREQ_RANGE[1]:
+            raise InputError(f"freq reaches {freq.max():g}, which looks like Hz or kHz. Give it in MHz.")
         with jax.enable_x64(True), np.errstate(all="ignore"):
             arguments = {name: np.float64(value) for name, value in values.items()}
             spectrum = np.asarray(self.function(self.prepare(freq.ravel(), values), **arguments), np.float64)

@@ -17,6 +17,7 @@ from xr21cm.core.quantities import Floats
 from xr21cm.models.parameters import Parameter, Registry, Role
 from xr21cm.models.power_law import expand
 from xr21cm.models.spectral import Signal
+from xr21cm.models.traced import traced
 from xr21cm.samplers.problem import static
 
 
@@ -134,9 +135,17 @@ def spectrum_formula(
 ) -> Formula:
     """Declare the parameters of `signal`, and give its spectrum at the flattened `freq`."""
     parameters = [
-        registry.declare(name, prior, role, units=signal.units.get(name, "1"), owner=owner)
-        for name, prior in signal.priors.items()
+        registry.declare(
+            name,
+            prior,
+            role,
+            units=signal.units.get(name, "1"),
+            owner=owner,
+            natural_edges=signal.natural_edges(name),
+        )
+        for name, prior in signal.default_priors(registry.band, registry.paper).items()
     ]
     constants = signal.prepare(freq.ravel(), {each.name: each.priors[0] for each in parameters})
     signal.check(freq.ravel())
-    return Formula(constants, signal.function, keys_of(*parameters), role != "inner", signal.differentiable)
+    function = traced(signal.function, constants, names=signal.priors)
+    return Formula(constants, function, keys_of(*parameters), role != "inner", signal.differentiable)

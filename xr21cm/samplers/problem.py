@@ -54,6 +54,7 @@ class Transform:
     start: int | None = static()
     bounded: bool = static(default=False)
     log: bool = static(default=False)
+    shift: Any = 0.0  # taken from the exponential
 
     def __call__(self, z: Array, first: int = 0) -> Array:
         if self.start is None:
@@ -64,7 +65,7 @@ class Transform:
         value = self.location + self.scale * (
             0.5 + 0.5 * jax.lax.erf(own * 0.5**0.5) if self.bounded else own
         )
-        return jnp.exp(value) if self.log else value
+        return jnp.exp(value) - self.shift if self.log else value
 
 
 @jax.tree_util.register_dataclass

@@ -11,8 +11,10 @@ import xarray as xr
 
 from xr21cm.core.errors import ConvergenceWarning, InputError, MisfitWarning
 from xr21cm.fitting.fit import fit
+from xr21cm.fitting.goodness import kept_weights
 from xr21cm.fitting.model import build_model
 from xr21cm.fitting.options import ModelOptions, model_options
+from xr21cm.models.priors import prior_choice
 from xr21cm.samplers.driver import check_sampler
 from xr21cm.spectra import averaging
 from xr21cm.study.antennas import Antennas, blaming_antenna, each_antenna, together
@@ -92,12 +94,6 @@ def band(spectra: xr.DataArray) -> xr.DataArray:
     return xr.DataArray(quantiles, coords, ("level", "freq"), attrs=spectra.attrs)
 
 
-def kept_weights(posterior: xr.Dataset) -> xr.DataArray:
-    """The weights of the noise model, which are 0 also where the fit found RFI."""
-    weight = posterior.noise_weight if "noise_weight" in posterior else averaging.data_weights(posterior)
-    return weight * (posterior.get("flag_probability", xr.DataArray(0)).fillna(0) < 0.5)
-
-
 def mean_residual(posterior: xr.Dataset) -> xr.Dataset:
     """The best fit's `residual(freq)`, averaged over any times, and its `residual_weight`."""
     weight = kept_weights(posterior)
@@ -125,7 +121,7 @@ def _digest(posterior: xr.Dataset, options: ModelOptions, main: bool) -> xr.Data
         return kept
     free = [name for name in posterior.attrs["parameters"].split() if name in options.signal.priors]
     kept = kept.assign({name: posterior[name] for name in free}).assign(residual_quantile=quantile)
-    return kept.assign_attrs(parameters=" ".join(free))
+    return kept.assign_attrs(parameters=" ".join(free), prior_edges=posterior.attrs["prior_edges"])
 
 
 def _spectra(posterior: xr.Dataset, main: bool) -> xr.Dataset:
@@ -141,8 +137,9 @@ def _spectra(posterior: xr.Dataset, main: bool) -> xr.Dataset:
 
 def _without_signal(model: dict[str, Any]) -> dict[str, Any]:
     own = getattr(model_options(**model).signal, "priors", {})
-    priors = {name: prior for name, prior in (model.get("priors") or {}).items() if name not in own}
-    return {**model, "signal": None, "priors": priors}
+    paper, named = prior_choice(model.get("priors"))
+    others = {name: prior for name, prior in named.items() if name not in own}
+    return {**model, "signal": None, "priors": ["paper", others] if paper else others}
 
 
 class Plan:

@@ -10,6 +10,7 @@ from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import in_units
 from xr21cm.fitting.options import ModelOptions
 from xr21cm.models.noise_laws import draw_noise, radiometric_factor
+from xr21cm.models.priors import prior_choice
 from xr21cm.spectra import averaging
 from xr21cm.study.antennas import Antennas, blaming_antenna
 from xr21cm.study.residuals import simulated_shape
@@ -83,5 +84,5 @@ def null_data(ds: xr.Dataset, options: ModelOptions, seed: int, draw: int, anten
 
 def _known_shape(ds: xr.Dataset, options: ModelOptions) -> float:
     """The shape of heavy-tailed noise if the priors fix it or it was simulated, or else 0."""
-    fixed = (options.priors or {}).get("noise_shape")
+    fixed = prior_choice(options.priors).named.get("noise_shape")
     return float(fixed) if isinstance(fixed, int | float) else simulated_shape(ds, options.noise_model)

@@ -1,7 +1,6 @@
 """A folder of finished fits, each named after everything that went into it."""
 
 import hashlib
-import math
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -57,8 +56,7 @@ def _probes(signal: Signal, freq: Floats) -> list[Floats]:
     def inside(prior: Any) -> float:
         if isinstance(prior, int | float):
             return prior
-        value = prior.shape.location + prior.shape.scale * rng.uniform(0.1, 0.9)
-        return math.exp(value) if prior.shape.log else value
+        return prior.shape.value(rng.uniform(0.1, 0.9))
 
     priors = {name: as_prior(prior, name) for name, prior in signal.priors.items()}
     points = [{name: inside(prior) for name, prior in priors.items()} for _ in range(_PROBES)]

@@ -133,11 +133,14 @@ def median_with_error(values: Floats, errors: Floats) -> tuple[float, float]:
     return float(np.median(values)), float(np.maximum(np.median(errors), scatter))
 
 
-def judge(null: float, null_error: float, quantile: float, converged: bool) -> tuple[str, str]:
+def judge(
+    null: float, null_error: float, quantile: float, converged: bool, edges: str = ""
+) -> tuple[str, str]:
     """The status and its reason. A flag outweighs a doubt."""
     flags = {
         "the residuals are larger than the noise": quantile < residuals.THRESHOLD,
         "the null test finds a signal": null > null_error,
+        f"the posterior presses on the default prior of {edges}": bool(edges),
     }
     doubts = {
         "the null test is within its error of zero": abs(null) <= null_error,
@@ -174,7 +177,10 @@ def verdict(results: Sequence[xr.Dataset], antennas: Antennas, signal: Signal) -
         if each.attrs.get("faults")
     )
     failed = any("failed" in each.attrs for each in results)
-    status, reason = ("failed", "a fit failed") if failed else judge(null, null_error, quantile, converged)
+    edges = main.attrs.get("prior_edges", "")
+    status, reason = (
+        ("failed", "a fit failed") if failed else judge(null, null_error, quantile, converged, edges)
+    )
     found: dict[str, Any] = {
         "status": status,
         "reason": f"{reason} ({faults})" if faults else reason,
