@@ -1,3 +1,5 @@
+from importlib import import_module
+
 import astropy.units as u
 import h5py
 import healpy
@@ -155,19 +157,44 @@ def test_gsm2008_from_its_real_components(shared, stand_in):
     model = np.load(shared / "data/sky/gsm-408locked.npz")
     table = np.column_stack([model["freqs"], model["sigmas"], model["comps"]])
     stand_in("GSM_DATA_URL", component_maps_408locked=model["maps"], components=table)
-    for recipe, span, level in (("physical", [2.4441, 2.6161], CMB), ("paper", [2.4604, 3.1204], 0)):
-        found = sky.gsm2008(64, recipe)
-        assert_allclose([found.spectral_index.min(), found.spectral_index.max()], span, atol=1e-4)
-        assert_allclose(found.sky_temperature.mean(), 141.5022 + level, atol=1e-3)
+    paper = sky.gsm2008(64, "paper")
+    assert_allclose([paper.spectral_index.min(), paper.spectral_index.max()], [2.4604, 3.1204], atol=1e-4)
+    assert_allclose(paper.sky_temperature.mean(), 141.5022, atol=1e-3)
+    pair = sky.model("gsm2008", 64, freq=(230, 408))
+    assert_allclose([pair.spectral_index.min(), pair.spectral_index.max()], [2.4441, 2.6161], atol=1e-4)
+    own, freq = sky.gsm2008(16), np.array([30, 44.9, 46, 50, 77.7, 150, 200, 230, 1400])
+    assert own.reference_freq == 230 and sky.temperature_at(own, 150).mean() == pytest.approx(418.7205 + CMB)
+    maps = healpy.ud_grade(import_module("pygdsm").GlobalSkyModel().generate(freq), 16)
+    assert_allclose(sky.temperature_at(own, freq) - CMB, maps, rtol=3e-7)
 
 
-def test_other_pygdsm_models_lose_their_cmb_and_frame(stand_in):
-    freq = np.array([10, 74, 150, 408])
-    components = np.column_stack([freq, (freq / 408) ** -2.5, np.ones(4)])
+def test_lfsm_keeps_its_kinks_and_loses_its_cmb_and_frame(stand_in):
+    freq = np.array([10, 60, 74, 408])
+    components = np.column_stack([freq, [1, 1.1, 1, 1] * (freq / 408) ** -2.5, np.ones(4)])
     maps = healpy.ud_grade(emission(408, "icrs")[0], 256)[:, None]
     stand_in("LFSM_DATA_URL", **{"lfsm_component_maps_3.0deg.dat": maps, "lfsm_components.dat": components})
     found = sky.model("lfsm", 8)
     assert_allclose(found.sky_temperature, emission(408, nside=8)[0] * (74 / 408) ** -2.5, rtol=0.02)
+    channels = np.array([59.5, 60.5, 73, 200])
+    scale = np.exp(np.interp(np.log(channels), np.log(freq), np.log(components[:, 1] / components[2, 1])))
+    assert_allclose(sky.temperature_at(found, channels), np.outer(scale, found.sky_temperature), rtol=2e-7)
+
+
+@pytest.mark.parametrize("name", ["gsm2016", "mckay"])
+def test_gsm2016_and_its_rescaling_match_pygdsm(stand_in, name):
+    ghz = np.array([0.01, 0.045, 0.085, 0.15, 0.408, 5000])
+    spectra = np.vstack(
+        [ghz, 0.2 * (ghz / 0.408) ** -0.5, np.ones(6), np.random.default_rng(0).random((5, 6))]
+    )
+    maps = [emission(408, nside=4)[0] / 30, *np.random.default_rng(1).uniform(0, 0.01, (5, 192))]
+    labels = "Synchrotron", "CMB", "HI", "Dust1", "Dust2", "Free-Free"
+    stored = {
+        f"highres_{label}_map": healpy.reorder(one, r2n=True) for label, one in zip(labels, maps, strict=True)
+    }
+    stand_in("GSM2016_DATA_URL", spectra=spectra, **stored)
+    pygdsm, freq = import_module("pygdsm"), np.array([61, 84, 86, 140, 200])
+    peer = pygdsm.McKaySkyModel() if name == "mckay" else pygdsm.GlobalSkyModel16(data_unit="TRJ")
+    assert_allclose(sky.temperature_at(sky.model(name, 4), freq) - CMB, peer.generate(freq), rtol=2e-6)
 
 
 def test_a_model_that_cannot_be_fetched(stand_in):

@@ -34,6 +34,9 @@ _DIMENSIONLESS = {
     "sample_weight": "weight of each averaged sample",
     "sky_fraction": "share of the beam on open sky",
     "spectral_index": "spectral index",
+    "spectral_departure": "amplitude of each mode in the logarithm of the sky over its power law",
+    "sky_mode_spectrum": "spectrum of each mode of the departure from a power law",
+    "sky_break": "1 where the sky's spectra may have a kink",
     "weight": "relative inverse variance",
     "converged": "1 if every check of the sampler passed",
     "data_count": "number of unflagged data",
@@ -52,6 +55,7 @@ ATTRIBUTES: Mapping[str, Mapping[str, str]] = {
     **{name: {"long_name": text, "units": "1"} for name, text in _DIMENSIONLESS.items()},
     "freq": {"long_name": "frequency", "standard_name": "radiation_frequency", "units": "MHz"},
     "channel_freq": {"long_name": "frequency of each binned channel", "units": "MHz"},
+    "sky_freq": {"long_name": "frequency at which the sky's spectra are tabulated", "units": "MHz"},
     "reference_freq": {"long_name": "reference frequency", "units": "MHz"},
     # Plain "hours" would be decoded as a time span by some xarray versions.
     "lst": {"long_name": "local apparent sidereal time", "units": "hour"},

@@ -82,6 +82,11 @@ SCHEMES: Mapping[str, Scheme] = {
 
 
 def check_fillable(distinct_values: int, count: int) -> None:
+    if count > distinct_values == 1:
+        raise InputError(
+            f"The map has one value everywhere, as the index of Haslam's sky has, so it cannot fill {count} "
+            "regions. Ask for one region, or use a sky from maps at several frequencies."
+        )
     if count > distinct_values:
         raise InputError(
             f"The map has {distinct_values} distinct values, which cannot fill {count} regions. "

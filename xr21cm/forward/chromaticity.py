@@ -12,6 +12,7 @@ from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import in_units
 from xr21cm.forward.response import check_observation, region_response
 from xr21cm.forward.surroundings import templates
+from xr21cm.sky.departure import as_power_law
 from xr21cm.spectra import averaging, binning
 
 
@@ -32,6 +33,7 @@ def correct_chromaticity(ds: xr.Dataset, freq: Any = 75.0) -> xr.Dataset:
     if "lst" not in ds.antenna_temperature.dims:
         ds = binning.integrate(ds)
     check_observation(ds)
+    ds = as_power_law(ds)
     seen = templates(ds, partial(region_response, labels=np.zeros(ds.sizes["pixel"], np.int32), count=1))
     response, sky_fraction = seen["emission"].squeeze("region"), seen["sky_fraction"]
     at_reference = (response / sky_fraction).isel(freq=int(np.abs(ds.freq.to_numpy() - reference).argmin()))

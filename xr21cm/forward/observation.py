@@ -20,6 +20,7 @@ from xr21cm.forward.partition import partition_amplitude
 from xr21cm.forward.response import check_ground, check_observation, sky_grid
 from xr21cm.horizon import from_table
 from xr21cm.horizon import read as read_horizon
+from xr21cm.sky.departure import SKY_VARIABLES, mode_spectra
 from xr21cm.spectra import averaging
 
 MAX_TIMES = 500_000
@@ -90,7 +91,9 @@ def observe(
     place = locate(ds if site is None else site)
     ds = _with_times(ds.assign_coords(place._asdict()), place, start, duration, cadence)
     ds["directivity"] = at_frequencies(beam, ds.freq.to_numpy()).reset_coords(drop=True)
-    ds = ds.merge(sky[["sky_temperature", "spectral_index"]], compat="override", combine_attrs="override")
+    mode_spectra(sky, ds.freq.to_numpy())
+    maps = sky[[name for name in SKY_VARIABLES if name in sky]]
+    ds = ds.merge(maps, compat="override", combine_attrs="override")
     ds = ds.assign(_surroundings(horizon, ground))
     if reflectivity is not None:
         if "ground_temperature" not in ds:

@@ -9,7 +9,6 @@ import dask.array
 import healpy
 import numpy as np
 import xarray as xr
-from scipy import sparse
 
 from xr21cm.beam.grid import check_angles, check_power
 from xr21cm.core.constants import T_CMB
@@ -18,7 +17,8 @@ from xr21cm.core.geometry import to_local
 from xr21cm.core.quantities import Floats
 from xr21cm.core.sites import FRAMES, locate
 from xr21cm.forward import ionosphere, operator
-from xr21cm.models.power_law import expand
+from xr21cm.forward.sky_maps import PixelSpectra, SkyMaps, by_region, pixel_spectra, whole_sky
+from xr21cm.sky.departure import as_power_law
 from xr21cm.spectra import averaging
 
 _PIXELS_PER_TASK = 300_000
@@ -38,13 +38,6 @@ class Grid(NamedTuple):
     nside: int
     nested: bool
     frame: str
-
-
-class PowerLawMaps(NamedTuple):
-    """Every pixel's spectrum as blocks of (pixel, map) times (channel, map). The last map is the CMB's."""
-
-    blocks: list[Floats]
-    spectra: Floats
 
 
 class Seen(NamedTuple):
@@ -157,63 +150,23 @@ def check_ground(ds: xr.Dataset) -> None:
         operator.respond(tilt, _checked_antenna(directivity, theta, phi, horizon, ground), probe, ones)
 
 
-def _emission(temperature: Floats, index: Floats) -> Floats:
-    if not (np.isfinite(index).all() and np.isfinite(temperature).all() and temperature.min() >= 0):
-        raise InputError(
-            "The sky has NaN, UNSEEN or negative pixels. Fill them: the beam sees the whole sky."
-        )
-    return temperature.astype(np.float64) - T_CMB
-
-
-def _power_law_maps(temperature: Floats, index: Floats, x: Floats) -> PowerLawMaps:
-    emission = _emission(temperature, index)
-    expansion = expand(x, float(index.min()), float(index.max()))
-    terms = expansion.coefficients.shape[-1]
-    blocks = []
-    for values, indices in zip(operator.in_blocks(emission), operator.in_blocks(index), strict=True):
-        scaled = (indices.astype(np.float64) - expansion.centre) / expansion.half_width
-        powers = np.vander(scaled, terms, increasing=True)
-        blocks.append(np.column_stack([values[:, None] * powers, np.ones(len(values))]))
-    return PowerLawMaps(blocks, np.column_stack([expansion.coefficients, np.full(x.size, T_CMB)]))
-
-
-def _region_maps(
-    temperature: Floats, index: Floats, labels: Any, count: int, within: Any, parts: int
-) -> list[Any]:
-    """The emission of each region. Split into `parts` by the labels `within`, their masks follow."""
-    emission = _emission(temperature, index)
-    if labels.min() < 0 or labels.max() >= count or (parts and within.max() >= parts):
-        raise InputError("region_index names regions that were cut from the Dataset. Partition it again.")
-    total = count * (parts + 1)
-    columns = [labels * parts + within, count * parts + labels] if parts else [labels]
-    columns.append(np.full_like(labels, total))
-    values = np.column_stack([emission, np.ones((emission.size, len(columns) - 1))]).ravel()
-    starts = np.arange(0, values.size + 1, len(columns), dtype=np.int32)
-    maps = sparse.csr_array(
-        (values, np.column_stack(columns).astype(np.int32).ravel(), starts), shape=(emission.size, total + 1)
-    )
-    return [block.tocsc() for block in operator.in_blocks(maps)]
-
-
 def _respond(
     rotations: Floats,
     settings: Floats | None,
     antenna: operator.Antenna,
     directions: Any,
-    maps: Any,
+    maps: SkyMaps,
     *,
     freq: Floats,
 ) -> Floats:
     distortions = None if settings is None else ionosphere.distortions(antenna, freq, settings[..., 0])
-    if not isinstance(maps, PowerLawMaps):
-        return operator.respond(rotations, antenna, directions, maps, distortions)
-    seen = operator.respond(rotations, antenna, directions, maps.blocks, distortions)
-    spectra = np.resize(maps.spectra, (freq.size, maps.spectra.shape[1]))[:, :-1]
-    return np.dstack([np.einsum("tcm,cm->tc", seen[..., :-2], spectra), seen[..., -2:]])
+    return maps.summed(operator.respond(rotations, antenna, directions, maps.blocks, distortions))
 
 
-def _shares(rotations: Floats, weights: Floats, antenna: Any, directions: Any, maps: PowerLawMaps) -> Floats:
-    return operator.contributions(rotations, weights[..., 0], antenna, directions, *maps)[None, :, None]
+def _shares(rotations: Floats, weights: Floats, antenna: Any, directions: Any, maps: SkyMaps) -> Floats:
+    spectra = np.column_stack([maps.spectra, np.full(len(maps.spectra), T_CMB)])
+    shares = operator.contributions(rotations, weights[..., 0], antenna, directions, maps.blocks, spectra)
+    return shares[None, :, None]
 
 
 def _inputs(ds: xr.Dataset, directivity: xr.DataArray) -> tuple[dask.array.Array, Any, Any]:
@@ -248,9 +201,10 @@ def _per_sample(ds: xr.Dataset, directivity: xr.DataArray, maps: Any, count: int
     return Seen(both.isel(region=slice(count)), both.isel(region=count), both.isel(region=count + 1))
 
 
-def _sky_maps(ds: xr.Dataset) -> Any:
-    x = averaging.channel_freq(ds).to_numpy().ravel() / float(ds.reference_freq)
-    return task(_power_law_maps, ds.sky_temperature.data, ds.spectral_index.data, x)
+def _sky_maps(ds: xr.Dataset, build: Callable[..., SkyMaps] = whole_sky, *regions: Any) -> Any:
+    """The task that gives the sky of `ds` on its raw channels, in the operator's form."""
+    arrays = pixel_spectra(ds, averaging.channel_freq(ds).to_numpy().ravel())
+    return task(build, task(PixelSpectra, *arrays), *regions)
 
 
 def sky_response(ds: xr.Dataset, directivity: xr.DataArray) -> Seen:
@@ -262,11 +216,11 @@ def sky_response(ds: xr.Dataset, directivity: xr.DataArray) -> Seen:
 def region_response(
     ds: xr.Dataset, directivity: xr.DataArray, labels: Any, count: int, within: Any = None, parts: int = 0
 ) -> Seen:
-    """As `sky_response`, at the reference frequency, for each of `count` regions given by pixel `labels`.
+    """As `sky_response`, without the power law, for each of `count` regions given by pixel `labels`.
 
     With labels `within` for `parts` amplitude regions, it gives every pair and then each region's mask.
     """
-    maps = task(_region_maps, ds.sky_temperature.data, ds.spectral_index.data, labels, count, within, parts)
+    maps = _sky_maps(ds, by_region, labels, count, within, parts)
     return _per_sample(ds, directivity, maps, count * (parts + 1))
 
 
@@ -277,7 +231,7 @@ def pixel_shares(ds: xr.Dataset, *, with_sky: bool, with_beam: bool) -> dask.arr
         ds = ds.drop_vars("ground_temperature", errors="ignore").assign(ground_removed=1)
     rotations, antenna, directions = _inputs(ds, ds.directivity if with_beam else isotropic_beam(ds))
     if not with_sky:
-        ds = ds.assign(
+        ds = as_power_law(ds).assign(
             sky_temperature=xr.ones_like(ds.sky_temperature) + T_CMB,
             spectral_index=xr.zeros_like(ds.spectral_index),
         )

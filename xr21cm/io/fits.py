@@ -2,7 +2,7 @@
 
 import io
 import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import healpy
 import numpy as np
@@ -13,6 +13,9 @@ from xr21cm.core.quantities import FREQ_RANGE, Floats
 from xr21cm.io import headings, sources
 
 MAX_NSIDE = 2048
+_BLOCK = 2880
+_PADDING = b"\0\r\n\t \x1a"
+_FREQ = "freq(s|uency|uencies)?|nu"
 
 
 class Column(NamedTuple):
@@ -24,10 +27,14 @@ class Column(NamedTuple):
     order: str
     frame: str
     freq: float | None
+    header: fits.Header
 
 
-def open_whole(content: bytes) -> Any:
+def open_whole(content: bytes) -> fits.HDUList:
     """The HDUs of a FITS file that has all its data, and passes any checksums that it carries."""
+    # Editors and transfers in text mode add a line end.
+    whole = len(content) - len(content) % _BLOCK
+    content = content if content[whole:].strip(_PADDING) or content[whole:][:1] == b"\0" else content[:whole]
     with sources.decoding("FITS file"):
         hdus = fits.open(io.BytesIO(content), lazy_load_hdus=False)
         for number, hdu in enumerate(hdus):
@@ -40,43 +47,128 @@ def open_whole(content: bytes) -> Any:
             if hdu.verify_datasum() == 0:
                 raise InputError(f"HDU {number}, from byte {start}, fails its checksum. Copy it again.")
         end = start + hdu.fileinfo()["datSpan"]
-        if content[end:].strip(b"\0"):
+        if content[end:].strip(_PADDING):
             raise InputError(f"The header at byte {end} is damaged or cut short. Copy the file again.")
     return hdus
 
 
 def healpix_columns(content: bytes) -> list[Column]:
-    """The maps in the first table of a HEALPix FITS file."""
-    hdus = open_whole(content)
+    """The maps of a HEALPix FITS file: its tables' columns, and the rows of its (freq, pixel) images."""
+    hdus, found = open_whole(content), []
     with sources.decoding("HEALPix table"):
-        table = next((hdu for hdu in hdus if isinstance(hdu, fits.BinTableHDU)), None)
-        if table is None:
-            raise InputError("It has no HEALPix table, or is cut short. Write it with healpy.write_map.")
-        header = hdus[0].header.copy()
-        header.update(table.header)
-        nside = int(header.get("NSIDE", 0))
-        if nside > MAX_NSIDE:
-            raise InputError(f"NSIDE is {nside}, above the limit of {MAX_NSIDE}. Degrade it with healpy.")
-        sources.check_size(8 * 12 * nside**2 * len(table.columns))
-        if str(header.get("EQUINOX", header.get("EPOCH", ""))).lstrip("B").startswith("1950"):
-            raise InputError("Its coordinates are for equinox 1950. Rotate the map to J2000 or Galactic.")
-        maps = np.atleast_2d(healpy.read_map(table, field=None, nest=None, dtype=np.float64))
-        maps[healpy.mask_bad(maps) | ~np.isfinite(maps) | (maps == header.get("BAD_DATA", np.nan))] = np.nan
-        return [
-            Column(
-                name=str(column.name),
-                values=values,
-                unit=str(column.unit or header.get("BUNIT", "")).strip(),
-                order=str(header.get("ORDERING", "")).strip(),
-                frame=str(header.get("COORDSYS", header.get("SKYCOORD", ""))).strip(),
-                freq=headings.stated_frequency(str(column.name)) or _frequency(header),
+        for hdu in hdus:
+            header = hdus[0].header.copy()
+            header.update(hdu.header)
+            if isinstance(hdu, fits.BinTableHDU) and _holds_pixels(hdu, header):
+                found += _table_maps(hdu, header)
+            elif hdu.is_image and hdu.size and _is_pixel_count(hdu.shape[-1]) and not _is_projected(header):
+                found += _image_maps(hdu, header, hdus)
+        if found:
+            return found
+        if any(hdu.is_image and len(hdu.shape) > 1 for hdu in hdus):
+            raise InputError(
+                "It is a projected image, not a HEALPix map. Regrid it with reproject_to_healpix."
             )
-            # A partial map's first column is its pixel index.
-            for column, values in zip(list(table.columns)[-len(maps) :], maps, strict=True)
-        ]
+    raise InputError("It has no HEALPix table, or is cut short. Write it with healpy.write_map.")
 
 
-def _frequency(header: Any) -> float | None:
+def _is_pixel_count(count: int) -> bool:
+    return count > 0 and bool(healpy.isnpixok(count))
+
+
+def _is_projected(header: fits.Header) -> bool:
+    return "-" in str(header.get("CTYPE1", ""))
+
+
+def _holds_pixels(table: fits.BinTableHDU, header: fits.Header) -> bool:
+    if headings.matching(table.columns.names, _FREQ) and len(table.columns) == 1:
+        return False
+    if (kind := str(header.get("PIXTYPE", "HEALPIX")).strip()).upper() != "HEALPIX":
+        raise InputError(f"Its PIXTYPE is {kind!r}. Regrid it to HEALPix.")
+    return "NSIDE" in table.header or _is_pixel_count(len(table.data) * table.columns[0].format.repeat)
+
+
+def _table_maps(table: fits.BinTableHDU, header: fits.Header) -> list[Column]:
+    nside = int(header.get("NSIDE", 0))
+    if nside > MAX_NSIDE:
+        raise InputError(f"NSIDE is {nside}, above the limit of {MAX_NSIDE}. Degrade it with healpy.")
+    sources.check_size(8 * 12 * nside**2 * len(table.columns))
+    columns = [column for column in table.columns if column.format.format != "A"]
+    pixels, count = slice(None), 12 * nside**2
+    explicit = str(header.get("INDXSCHM", "")).strip().upper() == "EXPLICIT"
+    if explicit or str(header.get("OBJECT")).strip() == "PARTIAL" or columns[0].name.upper() == "PIXEL":
+        pixels = np.ravel(table.data[columns.pop(0).name]).astype(np.int64)
+        count = count or pixels.size
+        if pixels.min() < 0 or pixels.max() >= count or np.unique(pixels).size < pixels.size:
+            raise InputError(f"Its pixel numbers repeat, or are not from 0 to {count - 1}. Check NSIDE.")
+    elif nside and 0 < header.get("FIRSTPIX", 0) <= header.get("LASTPIX", 0) < count:
+        pixels = slice(header["FIRSTPIX"], header["LASTPIX"] + 1)
+    found = []
+    for column in columns:
+        stored = np.ravel(table.data[column.name])
+        values = np.full(count or stored.size, np.nan)
+        if values[pixels].size != stored.size:
+            raise InputError(
+                f"NSIDE is {nside}, but {column.name} has {stored.size} values. Correct the header."
+            )
+        null = np.nan if column.null is None else column.null * (column.bscale or 1) + (column.bzero or 0)
+        values[pixels] = np.where(stored == null, np.nan, stored)
+        name = (
+            str(column.name) if len(columns) > 1 or "EXTNAME" not in header else _longer_name(column, header)
+        )
+        found.append(_column(name, values, column.unit, header, headings.stated_frequency(name)))
+    return found
+
+
+def _longer_name(column: fits.Column, header: fits.Header) -> str:
+    """A lone column's name, or its extension's where that alone states a frequency."""
+    names = str(column.name), str(header["EXTNAME"])
+    return next(filter(headings.stated_frequency, names), names[0])
+
+
+def _image_maps(image: fits.ImageHDU, header: fits.Header, hdus: fits.HDUList) -> list[Column]:
+    sources.check_size(8 * np.prod(image.shape))
+    if sum(size > 1 for size in image.shape) > 2:
+        raise InputError(f"Its image has the shape {image.shape}. Write one on (freq, pixel).")
+    rows = np.array(image.data, dtype=float).reshape(-1, image.shape[-1])
+    freq = _row_frequencies(header, hdus, len(rows))
+    return [_column(f"{image.name}{k}", row, None, header, freq[k]) for k, row in enumerate(rows)]
+
+
+def _row_frequencies(header: fits.Header, hdus: fits.HDUList, count: int) -> list[float | None]:
+    """From a linear FREQ axis, whose unit is Hz unless stated, or from an extension that lists them."""
+    for axis in range(2, header["NAXIS"] + 1):
+        if str(header.get(f"CTYPE{axis}", "")).strip().upper() in ("FREQ", "FREQUENCY"):
+            offset = np.arange(count) + 1 - header.get(f"CRPIX{axis}", 1)
+            step = header.get(
+                f"CD{axis}_{axis}", header.get(f"CDELT{axis}", 1) * header.get(f"PC{axis}_{axis}", 1)
+            )
+            scale = headings.factor(header.get(f"CUNIT{axis}") or "Hz", headings.MEGAHERTZ, "The FREQ axis")
+            return list((header[f"CRVAL{axis}"] + offset * step) * scale)
+    for hdu in hdus[1:]:
+        if isinstance(hdu, fits.BinTableHDU) and (found := headings.matching(hdu.columns.names, _FREQ)):
+            column = hdu.columns[found[0]]
+            values, unit = np.ravel(hdu.data[column.name]), column.unit or headings.split(column.name)[1]
+            if values.size == count and unit:
+                return list(values * headings.factor(unit, headings.MEGAHERTZ, column.name))
+    return [None] * count
+
+
+def _column(name: str, values: Floats, unit: str | None, header: fits.Header, freq: float | None) -> Column:
+    marked = np.isclose(values, float(header.get("BAD_DATA", np.nan)), rtol=1e-6, atol=0)
+    values[healpy.mask_bad(values) | ~np.isfinite(values) | marked] = np.nan
+    return Column(
+        name=name,
+        values=values,
+        unit=str(unit or header.get("BUNIT", header.get("UNITS", ""))).strip(),
+        order=str(header.get("ORDERING", "")).strip(),
+        frame=str(header.get("COORDSYS", header.get("SKYCOORD", ""))).strip(),
+        freq=freq or _frequency(header),
+        header=header,
+    )
+
+
+def _frequency(header: fits.Header) -> float | None:
     key = next((key for key in ("FREQ", "FREQUENC", "RESTFREQ", "RESTFRQ") if key in header), None)
     if key is None:
         return None

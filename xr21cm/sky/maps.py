@@ -1,16 +1,19 @@
 """The sky Dataset: a HEALPix temperature map and its spectral index."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import healpy
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from xr21cm.core.constants import T_CMB
 from xr21cm.core.conventions import label
 from xr21cm.core.errors import InputError, choose
-from xr21cm.core.quantities import Floats, frequencies, in_units
+from xr21cm.core.quantities import FREQ_RANGE, Floats, frequencies, in_units
+from xr21cm.core.settings import number
 from xr21cm.core.sites import FRAMES
+from xr21cm.sky.departure import Nodes, with_departure
 
 MAX_NSIDE = 2048
 ORDERS = {"ring": "ring", "nested": "nested", "nest": "nested"}
@@ -21,7 +24,13 @@ _MAX_MEAN_AT_408 = 3000.0
 
 
 def from_maps(
-    low: Any, high: Any, freq: Any = (230, 408), *, frame: str, order: str, includes_cmb: bool
+    low: ArrayLike,
+    high: ArrayLike,
+    freq: ArrayLike = (230, 408),
+    *,
+    frame: str,
+    order: str,
+    includes_cmb: bool,
 ) -> xr.Dataset:
     """A sky from two HEALPix maps, referred to the first frequency (Tutt et al. 2026, Eqs. 1 and 2).
 
@@ -41,38 +50,39 @@ def from_maps(
     pair = frequencies(freq)
     if pair.size != 2:
         raise InputError(f"freq must give the two maps' frequencies; it has {pair.size} values.")
-    first, second = _emission(low, "low", includes_cmb), _emission(high, "high", includes_cmb)
-    if first.size != second.size:
-        raise InputError(
-            f"The maps have {first.size} and {second.size} pixels. Bring them to one nside with "
-            "healpy.ud_grade."
-        )
-    if ((first == 0) != (second == 0)).any():
-        raise InputError(
-            "Some pixels hold only the CMB in one map, so they have no index. Check includes_cmb."
-        )
+    first, second = stacked(
+        [checked_emission(low, "low", includes_cmb), checked_emission(high, "high", includes_cmb)]
+    )
     ratio = np.divide(first, second, out=np.full_like(first, np.nan), where=second > 0)
     index = np.log(ratio) / np.log(pair[1] / pair[0])
     # A pixel with no emission may take any index.
     known = np.isfinite(index)
     index[~known] = np.median(index[known]) if known.any() else 2.5
-    _check_same_order(first, second)
+    index = uniform_if_rounding(index)
     return from_index(first, index, freq=pair[0], frame=frame, order=order, includes_cmb=False)
 
 
 def from_index(
-    temperature: Any, index: Any, *, freq: Any, frame: str, order: str, includes_cmb: bool
+    temperature: ArrayLike,
+    index: ArrayLike,
+    *,
+    freq: ArrayLike,
+    frame: str,
+    order: str,
+    includes_cmb: bool,
+    curvature: ArrayLike = 0.0,
 ) -> xr.Dataset:
     """A sky from one HEALPix map in K at `freq` MHz, and a positive spectral index (a number or a map).
 
-    The other arguments are those of `from_maps`.
+    With x the frequency over `freq`, the emission goes as x^(-index + curvature ln x). `curvature` is a
+    number or a map, and the other arguments are those of `from_maps`.
     """
-    emission = _emission(temperature, "the temperature map", includes_cmb)
-    (reference_freq,) = frequencies(freq)
+    emission = checked_emission(temperature, "the temperature map", includes_cmb)
+    reference_freq = number(np.squeeze(frequencies(freq)), "freq", "MHz", *FREQ_RANGE)
     order = choose("order", order, ORDERS)
-    index = np.asarray(index, dtype=np.float64)
-    if index.shape not in ((), emission.shape):
-        raise InputError(f"The index map has shape {index.shape}, but the sky has {emission.size} pixels.")
+    index, curvature = _per_pixel(index, "index", emission), _per_pixel(curvature, "curvature", emission)
+    if not np.abs(curvature).max() < 1:
+        raise InputError("The curvature must lie between -1 and 1; the radio sky's is about -0.1 to 0.")
     if not (INDEX_LIMITS[0] < index.min() and index.max() < INDEX_LIMITS[1] and np.median(index) >= 0):
         raise InputError(
             f"The spectral index spans {index.min():.3g} to {index.max():.3g}; the radio sky's is near +2.5. "
@@ -92,7 +102,7 @@ def from_index(
     sky = xr.Dataset(
         {
             "sky_temperature": ("pixel", emission + T_CMB),
-            "spectral_index": ("pixel", np.broadcast_to(index, emission.shape).copy()),
+            "spectral_index": ("pixel", index),
         },
         coords={
             "pixel": ("pixel", np.arange(emission.size), {"frame": choose("frame", frame, FRAMES)}),
@@ -100,10 +110,42 @@ def from_index(
             "reference_freq": reference_freq,
         },
     )
-    return label(sky)
+    if not curvature.any():
+        return label(sky)
+    x = np.array([0.25, 0.5, 1])
+    nodes = Nodes(reference_freq * x, np.zeros(3, bool))
+    return with_departure(sky, curvature[:, None], np.log([x]) ** 2, nodes)
 
 
-def _emission(values: Any, name: str, includes_cmb: bool) -> Floats:
+def _per_pixel(values: ArrayLike, name: str, emission: Floats) -> Floats:
+    found = in_units(values, "1", name)
+    if found.shape not in ((), emission.shape):
+        raise InputError(f"The {name} map has shape {found.shape}, but the sky has {emission.size} pixels.")
+    return np.broadcast_to(found, emission.shape).copy()
+
+
+def uniform_if_rounding(index: Floats) -> Floats:
+    """One index everywhere if the maps were scaled by one, so that no partition splits their rounding."""
+    return np.full_like(index, index.mean()) if np.ptp(index) < 2e-6 else index
+
+
+def stacked(maps: Sequence[Floats]) -> Floats:
+    """Maps of emission as (map, pixel), once they are known to share a grid and their empty pixels."""
+    if len(sizes := sorted({one.size for one in maps})) > 1:
+        raise InputError(
+            f"The maps have {' and '.join(map(str, sizes))} pixels. Bring them to one nside with "
+            "healpy.ud_grade."
+        )
+    if any(((one == 0) != (maps[0] == 0)).any() for one in maps):
+        raise InputError(
+            "Some pixels hold only the CMB in one map, so they have no index. Check includes_cmb."
+        )
+    if {"ring", "nested"} <= {_evident_order(one) for one in maps}:
+        raise InputError("One map is RING and another NESTED. Convert one with healpy.reorder.")
+    return np.stack(maps)
+
+
+def checked_emission(values: ArrayLike, name: str, includes_cmb: bool) -> Floats:
     """A checked map, without the CMB."""
     if not isinstance(includes_cmb, bool | np.bool_):
         raise InputError(f"includes_cmb must be True or False; got {includes_cmb!r}.")
@@ -152,8 +194,3 @@ def check_order(emission: Floats, order: str) -> None:
             f"The map is declared {order.upper()}, but it is only smooth as {evident.upper()}. "
             f"Pass order={evident!r}."
         )
-
-
-def _check_same_order(first: Floats, second: Floats) -> None:
-    if {_evident_order(first), _evident_order(second)} == {"ring", "nested"}:
-        raise InputError("One map is RING and the other NESTED. Convert one with healpy.reorder.")

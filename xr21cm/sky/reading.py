@@ -2,45 +2,55 @@
 
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, TypeVar
 
 import astropy.units as u
 import healpy
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from xr21cm.core.constants import T_CMB
 from xr21cm.core.errors import InputError, choose
-from xr21cm.core.geometry import to_equatorial
-from xr21cm.core.quantities import Floats, frequencies
+from xr21cm.core.quantities import frequencies
 from xr21cm.core.sites import FRAMES
 from xr21cm.io import fits, headings, sources
-from xr21cm.sky.maps import ORDERS, check_order, from_index, from_maps
+from xr21cm.io.files import PathLike
+from xr21cm.sky.cube import from_cube
+from xr21cm.sky.maps import ORDERS, check_order, from_index
+from xr21cm.sky.regridding import Map, filled, filled_together, regrid
 
+T = TypeVar("T")
+Each = T | Sequence[T] | None  # one value, or one for each map
 MAX_BLANK_SHARE = 0.5
+MAX_NEGATIVE_SHARE = 0.1
 _TEMPERATURE = re.compile(r"(.+?)[ _,(]*(|rj|b|tb|antenna|cmb|thermodynamic)\)?")
-
-
-class _Map(NamedTuple):
-    values: Floats  # RING, with NaN where blank
-    frame: str
+_INDEX = "(spectral|spec|sp)?(index|indx|ind)|beta|alpha"
+_CURVATURE = "(spectral)?curv(ature)?"
+# Columns that a survey puts beside its brightness.
+_AUXILIARY = re.compile(
+    rf"(?i)(.*[_ ])?({_INDEX}|{_CURVATURE}|[quv]|err(or)?s?|sigma|std|rms|noise|var(iance)?|cov"
+    r"|unc(ertainty)?|weights?|hits|n_?obs|mask|flags?)([_ ].*)?"
+)
 
 
 def read(
     path: sources.Paths,
     *,
-    includes_cmb: Any = None,
-    index: Any = None,
-    freq: Any = None,
-    frame: Any = None,
-    order: Any = None,
-    unit: Any = None,
-    column: Any = None,
+    includes_cmb: Each[bool] = None,
+    index: ArrayLike | PathLike | None = None,
+    freq: ArrayLike | None = None,
+    frame: Each[str] = None,
+    order: Each[str] = None,
+    unit: Each[str] = None,
+    column: Each[str | int] = None,
     nside: int | None = None,
     fill: bool = False,
+    degree: int | None = None,
 ) -> xr.Dataset:
-    """A sky from two HEALPix FITS maps, or from one and a spectral index, in the first map's frame.
+    """A sky from HEALPix FITS: two or more maps, a cube, or one map and an index. It has the first's frame.
 
     `includes_cmb`, `freq`, `frame`, `order`, `unit` and `column` each take one value, or a list with one for
     each map. They replace what the headers say.
@@ -48,11 +58,12 @@ def read(
     Parameters
     ----------
     path
-        One file, or two at different frequencies. The sky is referred to the first.
+        Files or a pattern. One file may be a cube: several columns or extensions, or a (freq, pixel) image.
     includes_cmb
         Whether the map holds the CMB's 2.725 K. No header states this, so it is required.
     index
-        With one map: a positive number, or the path of an index map of either sign.
+        With one map: a positive number, or the path of an index map of either sign. The default is the
+        file's own INDEX column.
     freq
         MHz.
     frame, order
@@ -60,40 +71,70 @@ def read(
     unit
         Such as "K", "mK", "K_CMB" or "MJy/sr".
     column
-        The map's name or position in the table. The default is the first.
+        The map's name or position in the table. The default is the first that is no error, weight or mask.
     nside
         The resolution to average down to. The default is that of the coarsest map.
     fill
-        Whether to interpolate over blank pixels, which are otherwise refused.
+        Whether to interpolate over blank, zero and negative pixels, which are otherwise refused.
+    degree
+        As for `from_cube`, which says how the maps are joined.
     """
     paths = sources.expand(path)
-    if len(paths) > 2 or (len(paths) == 2 and index is not None):
-        raise InputError("Give two maps, or one map and index=.")
-    given = dict(includes_cmb=includes_cmb, freq=freq, frame=frame, order=order, unit=unit, column=column)
-    maps, channels = [], []
+    if np.ndim(column) and len(paths) == 1:
+        paths *= np.size(column)
+    layers, tables = [], {}
     for k, one in enumerate(paths):
         with sources.blaming(one):
-            options = {name: _for_map(name, value, k, len(paths)) for name, value in given.items()}
-            needed = ["index= (such as 2.55) or a second map"] * (len(paths) == 1 and index is None)
-            emission, channel = _emission(one, needed, fill, **options)
+            tables[one] = tables.get(one) or _columns(one)
+            cube_size = max(np.size(freq), 1) if len(paths) == 1 and index is None else 0
+            layers += [
+                (one, each)
+                for each in _chosen(tables[one], _for_map("column", column, k, len(paths)), cube_size)
+            ]
+    if len(layers) > 1 and index is not None:
+        raise InputError("Give two or more maps, or one map and index=.")
+    if len(layers) == 1 and degree is not None:
+        raise InputError("degree needs maps at several frequencies. With one map, give index=.")
+    index_path, own_index = paths[0], None
+    if isinstance(index, str | os.PathLike):
+        index_path = Path(index).expanduser()
+        with sources.blaming(index_path):
+            own_index = _named(columns := _columns(index_path), _INDEX) or columns[0]
+    elif index is None and len(layers) == 1:
+        own_index = _named(tables[paths[0]], _INDEX)
+    given = dict(includes_cmb=includes_cmb, freq=freq, frame=frame, order=order, unit=unit)
+    needed = ["index= (such as 2.55) or a second map"] * (
+        len(layers) == 1 and index is None and not own_index
+    )
+    maps, channels = [], []
+    for k, (one, found) in enumerate(layers):
+        with sources.blaming(one if len(layers) == len(tables) else f"{one}, {found.name}"):
+            options = {name: _for_map(name, value, k, len(layers)) for name, value in given.items()}
+            name = one.name if len(layers) == len(tables) else ""
+            emission, channel = _emission(found, name, needed, fill, **options)
         maps.append(emission)
         channels.append(channel)
-    if isinstance(index, str | os.PathLike):
-        with sources.blaming(index):
-            maps.append(_index_map(Path(index).expanduser(), frame, order, fill))
-    own = min(healpy.npix2nside(one.values.size) for one in maps[: len(paths)])
+    own = min(healpy.npix2nside(one.values.size) for one in maps)
     if nside is not None and nside not in [2**k for k in range(int(own).bit_length())]:
         raise InputError(f"nside must be a power of two up to the maps' own {own}; got {nside!r}.")
-    first, *others = (_regrid(one, int(nside or own), maps[0].frame) for one in maps)
-    common: dict[str, Any] = {"frame": maps[0].frame, "order": "ring", "includes_cmb": False}
-    with sources.blaming(" and ".join(map(str, paths))):
-        if len(paths) == 2:
-            sky = from_maps(*_filled_pair(first, others[0]), freq=channels, **common)
+    grid = int(nside or own), maps[0].frame
+    common: dict[str, Any] = {"frame": grid[1], "order": "ring", "includes_cmb": False}
+    if own_index:
+        with sources.blaming(index_path):
+            fallback = _for_map("frame", frame, 0, 1), _for_map("order", order, 0, 1)
+            index = filled(regrid(_shape_map(own_index, *fallback, fill), *grid))
+            # The sky fades with frequency, so the sign is only a convention.
+            index = index * np.sign(np.median(index))
+            if index_path == paths[0] and (curvature := _named(tables[index_path], _CURVATURE)):
+                common["curvature"] = filled(regrid(_shape_map(curvature, *fallback, fill), *grid))
+    names = list(tables) if len(tables) < 4 else [paths[0], Path(f"{len(tables) - 1} more")]
+    with sources.blaming(" and ".join(map(str, names))):
+        cube = filled_together([regrid(one, *grid) for one in maps])
+        if len(cube) > 1:
+            sky = from_cube(cube, channels, degree=degree, **common)
         else:
-            sky = from_index(
-                _filled(first), _filled(others[0]) if others else index, freq=channels[0], **common
-            )
-    sky.sky_temperature.attrs["source"] = " and ".join(one.name for one in paths)
+            sky = from_index(cube[0], index, freq=channels[0], **common)
+    sky.sky_temperature.attrs["source"] = " and ".join(one.name for one in names)
     return sky
 
 
@@ -105,39 +146,70 @@ def _for_map(name: str, value: Any, position: int, count: int) -> Any:
     return value[position]
 
 
-def _column(path: Path, column: Any) -> fits.Column:
+def _columns(path: Path) -> list[fits.Column]:
     content = sources.read_bytes(path)
     sources.refuse_archive(content)
     if not content.startswith(sources.FITS):
-        raise InputError("It is not FITS. Pass arrays to sky.from_maps, and open NetCDF with xarray.")
-    found = fits.healpix_columns(content)
-    names = {one.name.lower(): one for one in found} | {str(k): one for k, one in enumerate(found)}
-    return choose("column", 0 if column is None else column, names)
+        raise InputError("It is not FITS. Pass arrays to sky.from_cube, and open NetCDF with xarray.")
+    return fits.healpix_columns(content)
 
 
-def _checked(found: fits.Column, frame: str, order: str, fill: bool) -> _Map:
+def _named(columns: list[fits.Column], pattern: str) -> fits.Column | None:
+    return next((columns[k] for k in headings.matching([one.name for one in columns], pattern)), None)
+
+
+def _chosen(columns: list[fits.Column], column: str | int | None, cube_size: int) -> list[fits.Column]:
+    """The map asked for, or else the first. A cube is read whole, if `cube_size` frequencies are not 0."""
+    if column is not None:
+        names = {one.name.lower(): one for one in columns[::-1]} | {
+            str(k): one for k, one in enumerate(columns)
+        }
+        return [choose("column", column, names)]
+    bright = [one for one in columns if not _AUXILIARY.fullmatch(one.name)]
+    if not bright:
+        names = ", ".join(one.name for one in columns)
+        raise sources.MissingOption(
+            f"None of its columns ({names}) is named like a brightness. Pass column=."
+        )
+    distinct = len({one.freq for one in bright} - {None}) == len(bright)
+    return bright if cube_size > 1 or (cube_size and distinct) else bright[:1]
+
+
+def _checked(found: fits.Column, frame: str, order: str, fill: bool, kind: str = "blank") -> Map:
     blank = np.isnan(found.values)
     if blank.mean() > MAX_BLANK_SHARE:
         raise InputError(f"{blank.mean():.0%} of it is blank, which is too much to fill. Use an all-sky map.")
     if blank.any() and not fill:
-        raise sources.MissingOption(f"It has {blank.sum()} blank pixels. Pass fill=True to interpolate them.")
+        raise sources.MissingOption(
+            f"It has {blank.sum()} {kind} pixels. Pass fill=True to interpolate them."
+        )
     nside = healpy.npix2nside(blank.size)
     if not healpy.isnsideok(nside, nest=True):
         raise InputError(f"Its nside is {nside}. Regrid it to a power of two.")
-    order = choose("order", order, ORDERS)
+    order, frame = choose("order", order, ORDERS), choose("frame", frame, FRAMES)
+    equinox = str(found.header.get("EQUINOX", found.header.get("EPOCH", 2000))).strip()
+    system = str(found.header.get("RADESYS", found.header.get("RADECSYS", "ICRS"))).strip().upper()
+    if frame != "galactic" and not (re.fullmatch(r"J?2000(\.0*)?", equinox) and system in ("ICRS", "FK5")):
+        stated = f"equinox {equinox}" if system in ("ICRS", "FK5") else system
+        raise InputError(f"Its coordinates are for {stated}. Rotate the map to J2000 or Galactic.")
     check_order(np.abs(np.where(blank, np.nanmedian(found.values), found.values)), order)
-    values = healpy.reorder(found.values, n2r=True) if order == "nested" else found.values
-    return _Map(values, choose("frame", frame, FRAMES))
+    return Map(healpy.reorder(found.values, n2r=True) if order == "nested" else found.values, frame)
 
 
-def _emission(path: Path, needed: list[str], fill: bool, column: Any, **given: Any) -> tuple[_Map, float]:
-    """The map in K without the CMB, and its frequency."""
-    found = _column(path, column)
+def _emission(
+    found: fits.Column, name: str, needed: list[str], fill: bool, **given: Any
+) -> tuple[Map, float]:
+    """The map in K without the CMB, and its frequency. `name` is its file's, if it has one to itself."""
+    named, unit = headings.stated_frequency(name), found.unit or _unit_in_name(found.name)
+    if given["freq"] is None and named and found.freq and abs(named / found.freq - 1) > 0.02:
+        raise sources.MissingOption(
+            f"Its name says {named:g} MHz, and its header {found.freq:g}. Pass freq=."
+        )
     stated = {
-        "freq": found.freq or headings.stated_frequency(path.name),
+        "freq": found.freq or named,
         "frame": found.frame or None,
         "order": found.order or None,
-        "unit": None if found.unit.lower() in ("", "unknown", "none") else found.unit,
+        "unit": None if unit.lower() in ("", "unknown", "none") else unit,
     }
     known: dict[str, Any] = {
         name: stated.get(name) if value is None else value for name, value in given.items()
@@ -147,13 +219,22 @@ def _emission(path: Path, needed: list[str], fill: bool, column: Any, **given: A
     if not isinstance(known["includes_cmb"], bool | np.bool_):
         raise InputError(f"includes_cmb must be True or False; got {known['includes_cmb']!r}.")
     (freq,) = frequencies(known["freq"])
-    values, frame = _checked(found, known["frame"], known["order"], fill)
-    emission = values * _kelvin_per(str(known["unit"]), freq) - T_CMB * known["includes_cmb"]
-    if np.nanmin(emission) < 0:
-        raise InputError(
-            f"{(emission < 0).sum()} pixels have negative emission. Check unit and includes_cmb."
-        )
-    return _Map(emission, frame), freq
+    emission = found.values * _kelvin_per(str(known["unit"]), freq) - T_CMB * known["includes_cmb"]
+    # Surveys mark what they did not see with zero or one negative number. Other negative values are noise.
+    negative, lowest = emission < 0, np.nanmin(np.append(found.values, 0))
+    marked = (found.values == lowest) | (found.values == 0)
+    if (negative & ~marked).mean() > MAX_NEGATIVE_SHARE:
+        raise InputError(f"{negative.sum()} pixels have negative emission. Check unit and includes_cmb.")
+    sources_alone = marked.mean() > MAX_BLANK_SHARE and not negative.any() and np.unique(emission).size < 256
+    lost = negative | (marked & ~sources_alone)
+    kind = "blank, zero or negative" if lost.any() else "blank"
+    found = found._replace(values=np.where(lost, np.nan, emission))
+    return _checked(found, known["frame"], known["order"], fill, kind), freq
+
+
+def _unit_in_name(name: str) -> str:
+    unit = headings.split(name)[1]
+    return unit if unit in headings.KELVIN else ""
 
 
 def _kelvin_per(unit: str, freq: float) -> float:
@@ -172,55 +253,9 @@ def _kelvin_per(unit: str, freq: float) -> float:
     return float(intensity.to_value(u.K, u.brightness_temperature(freq * u.MHz)))
 
 
-def _index_map(path: Path, frame: Any, order: Any, fill: bool) -> _Map:
-    found = _column(path, None)
-    frame, order = (
-        found.frame or _for_map("frame", frame, 0, 1),
-        found.order or _for_map("order", order, 0, 1),
-    )
+def _shape_map(found: fits.Column, frame: str | None, order: str | None, fill: bool) -> Map:
+    """A map of the index or the curvature."""
+    frame, order = found.frame or frame, found.order or order
     if not (frame and order):
         raise sources.MissingOption("It does not state its COORDSYS and ORDERING. Pass frame= and order=.")
-    # The sky fades with frequency, so the sign is only a convention.
-    signed = found._replace(values=found.values * np.sign(np.nanmedian(found.values)))
-    return _checked(signed, frame, order, fill)
-
-
-def _resized(values: Floats, nside: int) -> Floats:
-    """A RING map at `nside`. A coarser pixel is blank only if all its parts are."""
-    resized = healpy.ud_grade(np.nan_to_num(values, nan=healpy.UNSEEN), nside)
-    return np.where(healpy.mask_bad(resized), np.nan, resized)
-
-
-def _regrid(one: _Map, nside: int, frame: str) -> Floats:
-    if one.frame == frame:
-        return one.values if one.values.size == 12 * nside**2 else _resized(one.values, nside)
-    # Rotating on a finer grid and averaging after keeps most of the resolution.
-    fine = min(2 * nside, fits.MAX_NSIDE)
-    rotation = to_equatorial(one.frame).T @ to_equatorial(frame)
-    directions = rotation @ np.array(healpy.pix2vec(fine, np.arange(12 * fine**2)))
-    source = _resized(one.values, min(fine, healpy.npix2nside(one.values.size)))
-    return _resized(healpy.get_interp_val(source, *healpy.vec2ang(directions.T)), nside)
-
-
-def _filled(values: Floats) -> Floats:
-    """With each blank pixel interpolated from the finest coarser map that covers it."""
-    blank = np.flatnonzero(np.isnan(values))
-    if blank.size == values.size:
-        raise InputError("The maps have no part of the sky in common. Use all-sky maps.")
-    nside, filled = healpy.npix2nside(values.size), values.copy()
-    if blank.size and nside == 1:
-        filled[blank] = np.nanmean(values)
-    elif blank.size:
-        filled[blank] = healpy.get_interp_val(
-            _filled(_resized(values, nside // 2)), *healpy.pix2ang(nside, blank)
-        )
-    return filled
-
-
-def _filled_pair(first: Floats, second: Floats) -> tuple[Floats, Floats]:
-    """Where one map is blank it follows the other, so that the index there stays smooth."""
-    if not (np.isnan(first).any() or np.isnan(second).any()):
-        return first, second
-    ratio = _filled(np.where(second > 0, first, np.nan) / np.where(second > 0, second, np.nan))
-    first = _filled(np.where(np.isnan(first), second * ratio, first))
-    return first, np.where(np.isnan(second), first / ratio, second)
+    return _checked(found, frame, order, fill)

@@ -6,6 +6,7 @@ import xarray as xr
 
 from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import Floats
+from xr21cm.core.settings import number
 from xr21cm.sky.maps import MAX_NSIDE, from_index
 
 _TEXTURE_LMAX = 48
@@ -14,11 +15,14 @@ _SPURS: list[tuple[float, ...]] = [(330, 18, 58, 5, 80), (100, -32, 45, 6, 22), 
 _SOURCES = [(112, -2, 1.0, 6000), (76, 6, 1.0, 4000), (310, 19, 1.8, 900), (264, -3, 2.5, 700)]
 
 
-def synthetic(nside: int = 64, seed: int = 0) -> xr.Dataset:
+def synthetic(nside: int = 64, seed: int = 0, curvature: float = 0.0) -> xr.Dataset:
     """A synthetic Galactic sky at 230 MHz, with a plane, a centre, spurs and bright sources.
 
     The index flattens where the sky is bright and spans about 2.47 to 3.1. One seed gives the
     same sky at every `nside`, which must be a power of two.
+
+    `curvature` is the sky's mean of c in x^(-index + c ln x), with x = freq / 230 MHz. It varies over the sky
+    by a third of itself. The LWA's sky has about -0.1.
     """
     if nside not in [2**k for k in range(MAX_NSIDE.bit_length())]:
         raise InputError(f"nside must be a power of two up to {MAX_NSIDE}; got {nside!r}.")
@@ -46,7 +50,10 @@ def synthetic(nside: int = 64, seed: int = 0) -> xr.Dataset:
     index = 2.47 + 0.31 * (100 / emission) ** 0.65 + 0.025 * (1 + np.tanh(_texture(nside, rng)))
     # The coldest patches level off, so that every seed stays in the same span.
     index = -np.logaddexp(-index / 0.02, -3.12 / 0.02) * 0.02
-    sky = from_index(emission, index, freq=230, frame="galactic", order="ring", includes_cmb=False)
+    curve = number(curvature, "curvature") * (1 + _texture(nside, rng) / 3) if curvature else 0.0
+    sky = from_index(
+        emission, index, freq=230, frame="galactic", order="ring", includes_cmb=False, curvature=curve
+    )
     for name in ("sky_temperature", "spectral_index"):
         sky[name].attrs["source"] = f"synthetic sky (seed {seed})"
     return sky

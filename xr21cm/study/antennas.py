@@ -14,7 +14,7 @@ from xr21cm.io.sources import blaming
 
 Antennas = Sequence[xr.Dataset]
 
-_SKY = ("spectral_index", "sky_temperature", "reference_freq")
+_SKY = ("spectral_index", "sky_temperature", "reference_freq", "spectral_departure", "sky_mode_spectrum")
 
 
 def antenna_list(data: Any) -> list[xr.Dataset]:
