@@ -1,7 +1,6 @@
 """Each figure shows the Dataset's own numbers, in the right place."""
 
 import matplotlib
-import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 import xarray as xr
@@ -9,7 +8,6 @@ from matplotlib.colors import to_hex
 from matplotlib.text import Text
 
 import xr21cm
-from xr21cm.plots.corner import _draw
 from xr21cm.plots.style import BLUE, RED
 
 
@@ -54,23 +52,31 @@ def test_cdf_regions_and_kernel_show_the_partition(model):
     np.testing.assert_allclose(drawn, model.kernel.mean("lst").transpose("region", "freq"))
 
 
-def test_contours_hold_95_and_68_percent():
-    draws = np.random.default_rng(0).standard_normal((2, 20_000))
-    ax = plt.subplot()
-    _draw(ax, *draws, BLUE)
+def test_contours_hold_95_and_68_percent_and_leave_the_random_stream_alone():
+    x, y = np.random.default_rng(0).standard_normal((2, 4095))
+    ds = xr.Dataset({"x": ("draw", x), "y": ("draw", y), "true_x": 9.0}, attrs={"parameters": "x y"})
+    before = np.random.get_state()[1].copy()  # noqa: NPY002
+    ax = ds.reach.plot_corner(others=[ds.assign(y=ds.y - 20)]).axes[0]
+    np.testing.assert_array_equal(np.random.get_state()[1], before)  # noqa: NPY002
     outer, inner = (np.hypot(*path.vertices.T).max() for path in ax.collections[0].get_paths())
     assert [outer, inner] == pytest.approx(np.sqrt(-2 * np.log([0.05, 0.32])), rel=0.15)
+    assert ax.get_xlim()[1] >= 9 and ax.get_ylim()[0] < -22 and ax.get_ylim()[1] > 2
 
 
 def test_corner_shows_the_truths_of_whatever_the_parameters_are(validated):
     renamed = validated.rename(amplitude="f_esc", true_amplitude="true_f_esc")
     renamed.attrs["parameters"] = validated.attrs["parameters"].replace("amplitude", "f_esc")
     renamed["f_esc"] = renamed.f_esc.assign_attrs(scale="log", units="1")
-    ax = renamed.reach.plot_corner(["f_esc", "centre"]).axes[1]
+    ax = renamed.reach.plot_corner(["f_esc", "centre"]).axes[0]
     np.testing.assert_allclose([line.get_xydata()[0] for line in ax.lines], [[np.log10(0.2), 0], [0, 85]])
-    assert ax.get_xlim()[1] < 0
+    assert ax.get_xlim()[0] < np.log10(0.2)
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("log10 f_esc", "centre [MHz]")
-    assert len(validated.reach.plot_corner("beta").axes) == 6
+    assert {ax.get_xlabel() for ax in validated.reach.plot_corner("beta").axes} == {
+        "",
+        "beta_0",
+        "beta_1",
+        "beta_2",
+    }
 
 
 def test_signal_and_residuals(validated):

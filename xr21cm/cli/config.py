@@ -32,7 +32,7 @@ class Keys:
     parameters: Mapping[str, inspect.Parameter]
 
     @classmethod
-    def of(cls, *functions: Callable[..., Any], without: Sequence[str] = ()) -> "Keys":
+    def of(cls, *functions: Callable[..., object], without: Sequence[str] = ()) -> "Keys":
         found: dict[str, inspect.Parameter] = {}
         for function in functions:
             for name, each in inspect.signature(function).parameters.items():
@@ -40,7 +40,7 @@ class Keys:
                     found.setdefault(name, each)
         return cls(found)
 
-    def check(self, table: Any, required: bool = False) -> Table:
+    def check(self, table: object, required: bool = False) -> Table:
         """`table` with its keys as the functions spell them, and its values built."""
         table = with_keys(table, self.parameters)
         needed = [name for name, each in self.parameters.items() if each.default is each.empty]
@@ -53,11 +53,11 @@ class Keys:
         return checked
 
 
-def _spelling(key: Any) -> str:
+def _spelling(key: object) -> str:
     return re.sub(r"[-_ ]", "", str(key).lower())
 
 
-def with_keys(table: Any, valid: Iterable[str]) -> Table:
+def with_keys(table: object, valid: Iterable[str]) -> Table:
     """`table` with its keys spelt as in `valid`, whatever their letter case or hyphens."""
     if not isinstance(table, dict):
         raise InputError(f"This must be a table of keys and values; got {table!r}.")
@@ -77,7 +77,7 @@ def pop(table: Table, name: str) -> Any:
     return next((table.pop(key) for key in list(table) if _spelling(key) == _spelling(name)), None)
 
 
-def _typed(value: Any, annotation: Any) -> Any:
+def _typed(value: object, annotation: object) -> object:
     """`value`, once it fits a plain annotation. Text such as "no" must never count as true."""
     kinds = [kind for kind in typing.get_args(annotation) or [annotation] if kind is not type(None)]
     if not all(kind in list(_WORDS) for kind in kinds):
@@ -87,7 +87,7 @@ def _typed(value: Any, annotation: Any) -> Any:
     raise InputError(f"It must be {' or '.join(_WORDS[kind] for kind in kinds)}; got {value!r}.")
 
 
-def _built(value: Any) -> Any:
+def _built(value: object) -> object:
     """A value with its ranges spelt out, and its `{model = ...}` tables made into that model."""
     if isinstance(value, list):
         return [_built(item) for item in value]

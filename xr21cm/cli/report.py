@@ -5,11 +5,11 @@ import json
 from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
 import jinja2
 import pandas as pd
 
+from xr21cm.cli.config import Table
 from xr21cm.core.conventions import VERSION
 from xr21cm.io.files import replacing
 from xr21cm.study.residuals import THRESHOLD
@@ -28,7 +28,7 @@ class Section:
     tables: list[tuple[str, pd.DataFrame]] = field(default_factory=list)
 
 
-def _cell(value: Any) -> str:
+def _cell(value: object) -> str:
     if not isinstance(value, float):
         return str(value)
     return "" if pd.isna(value) else f"{value:.2f}" if abs(value) >= 1 else f"{value:.3g}"
@@ -45,7 +45,7 @@ class Report:
     def headlines(self) -> list[str]:
         return [f"{section.title}: {section.headline}" for section in self.sections if section.headline]
 
-    def write(self, path: Path, title: str, settings: dict[str, Any]) -> None:
+    def write(self, path: Path, title: str, settings: Table) -> None:
         """Write the page, with the figures inside it and every text escaped."""
         environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
         environment.filters["cell"] = _cell

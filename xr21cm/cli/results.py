@@ -6,7 +6,6 @@ import re
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
 
 import dask
 import numpy as np
@@ -14,6 +13,7 @@ import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
 
+from xr21cm.cli.config import Table
 from xr21cm.cli.output import save_figure
 from xr21cm.cli.remarks import CAPTIONS, parameter_table, prior_edges
 from xr21cm.cli.report import Report, Section
@@ -47,7 +47,7 @@ _COLUMNS = {
 }
 
 
-def _grid(study: Study) -> tuple[dict[str, Any], list[tuple[str, int]]]:
+def _grid(study: Study) -> tuple[Table, list[tuple[str, int]]]:
     """The sweep's keywords with their defaults, and each scheme and number of regions."""
     keys = {name: each.default for name, each in inspect.signature(sweep).parameters.items()} | study.sweep
     first = study.windows[0].antennas[0]

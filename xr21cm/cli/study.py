@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any
 
 import xarray as xr
 
@@ -75,14 +74,14 @@ class _Entry:
 
     name: str
     steps: Steps
-    beam: Any
+    beam: object
 
 
-def _source_table(table: Any) -> Table:
+def _source_table(table: object) -> Table:
     return dict(table) if isinstance(table, dict) else {"model": table}
 
 
-def _source(table: Any, read: Callable[..., xr.Dataset], makers: Makers) -> Source:
+def _source(table: object, read: Callable[..., xr.Dataset], makers: Makers) -> Source:
     """The call that reads or builds a sky or a beam, once."""
     table = _source_table(table)
     model = pop(table, "model")
@@ -93,7 +92,7 @@ def _source(table: Any, read: Callable[..., xr.Dataset], makers: Makers) -> Sour
     return cache(partial(function, **Keys.of(function).check(table)))
 
 
-def _own_beam(shared: Any, own: Any) -> Table:
+def _own_beam(shared: object, own: object) -> Table:
     """An antenna's keys in the place of the shared beam's. Another model or file keeps none of those."""
     shared, own = _source_table(shared), _source_table(own)
     if any(pop(dict(own), key) is not None for key in ("model", "path")):
@@ -134,7 +133,7 @@ def _steps(tables: Table) -> Steps:
     return checked
 
 
-def _entry(table: Any, name: str, extra: Sequence[str]) -> _Entry:
+def _entry(table: object, name: str, extra: Sequence[str]) -> _Entry:
     observing = _STEPS["observe"].parameters
     for key in ("sky", "fit", "sweep"):
         if isinstance(table, dict) and pop(dict(table), key) is not None:

@@ -1,26 +1,24 @@
 """The corner plot."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import combinations, cycle
+from typing import NamedTuple
 
-import matplotlib.pyplot as plt
 import numpy as np
 import xarray as xr
-from matplotlib.colors import to_rgba
+from anesthetic.plot import AxesDataFrame, kde_contour_plot_2d, kde_plot_1d, make_2d_axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator
-from scipy.ndimage import gaussian_filter
 
 from xr21cm.core.errors import InputError, unknown
 from xr21cm.core.quantities import Floats
-from xr21cm.plots.style import COLOURS, axis_label, signed, with_others
+from xr21cm.plots.style import COLOURS, TRUTH, Others, axis_label, signed, with_others
 from xr21cm.study.estimates import on_own_scale
 
 MAX_PANELS = 24
-_BINS = 40
+_KERNELS = 1000  # of each density estimate, whose cost goes as their number
 _LABEL_WIDTH = 14
-_MASSES = (0.95, 0.68)
 
 
 class _Column(NamedTuple):
@@ -45,6 +43,7 @@ def _columns(ds: xr.Dataset) -> dict[str, _Column]:
             if np.isfinite(draws[position]).all():
                 entry = "".join(f"_{k}" for k in position)
                 label = axis_label(scaled, f"{scaled.name}{entry}")
+                label = label.replace(" [", "\n[") if len(label) > _LABEL_WIDTH else label
                 columns[name + entry] = _Column(name, draws[position], None if entry else truth, label)
     if not columns:
         raise InputError("This model has no draws, because its fit failed. See its reason.")
@@ -66,31 +65,31 @@ def _chosen(columns: dict[str, _Column], parameters: str | Sequence[str] | None)
     return list(dict.fromkeys(chosen))
 
 
-def _density(*draws: Floats) -> tuple[Floats, list[Floats]]:
-    """A smoothed histogram and its grid. Mirroring at the ends keeps a prior's edge sharp."""
-    counts, edges = np.histogramdd(np.column_stack(draws), _BINS)
-    density = np.pad(gaussian_filter(counts, 1.5 + 0.3 * len(draws), mode="reflect"), 1, mode="edge")
-    return density, [np.r_[each[0], (each[:-1] + each[1:]) / 2, each[-1]] for each in edges]
+@contextmanager
+def _own_random_numbers() -> Iterator[None]:
+    """anesthetic draws from NumPy's global stream. The figure must repeat, and leave that as it was."""
+    state = np.random.get_state()  # noqa: NPY002
+    np.random.seed(0)  # noqa: NPY002
+    try:
+        yield
+    finally:
+        np.random.set_state(state)  # noqa: NPY002
 
 
-def _draw(ax: Any, x: Floats, y: Floats | None, colour: str) -> None:
-    if y is None:
-        density, (grid,) = _density(x)
-        ax.plot(grid, density / density.max(), color=colour)
-        return
-    density, grids = _density(x, y)
-    inner = density[1:-1, 1:-1].ravel()
-    levels = np.quantile(inner, 1 - np.array(_MASSES), weights=inner, method="inverted_cdf")
-    levels = levels * [1 - 1e-9, 1]
-    shades = [to_rgba(colour, 0.3), to_rgba(colour, 0.7)]
-    ax.contourf(*grids, density.T, [*levels, 2 * density.max()], colors=shades)
+def _draw(axes: AxesDataFrame, columns: dict[str, _Column], colour: str) -> None:
+    draws = {key: columns[key].draws for key in axes.index if key in columns}
+    for key, values in draws.items():
+        kde_plot_1d(axes.loc[key, key].twin, values, color=colour, ncompress=_KERNELS)
+    for x, y in combinations(draws, 2):
+        style = {"color": colour, "alpha": 0.75, "ncompress": _KERNELS}
+        kde_contour_plot_2d(axes.loc[y, x], draws[x], draws[y], **style)
 
 
 def plot_corner(
     posterior: xr.Dataset,
     parameters: str | Sequence[str] | None = None,
     *,
-    others: Any = None,
+    others: Others = None,
     label: str | None = None,
 ) -> Figure:
     """The marginal posteriors, with 68% and 95% contours, and the truth where it is known.
@@ -113,43 +112,18 @@ def plot_corner(
         k: each.truth for own in columns for k, each in own.items() if k in keys and each.truth is not None
     }
     side = max(1.1 + len(keys) * (1.5 if len(keys) < 7 else 1.0), 4)
-    figure = plt.figure(figsize=(side, side))
     margins = {"left": 1 / side, "bottom": 1 / side, "right": 1 - 0.15 / side, "top": 1 - 0.35 / side}
-    grid = figure.add_gridspec(len(keys), len(keys), wspace=0.06, hspace=0.06, **margins)
-    limits = {}
-    for key in keys:
-        values = np.concatenate([own[key].draws for own in columns if key in own])
-        values = np.append(values, truths.get(key, values[0]))
-        limits[key] = np.array([values.min(), values.max()]) + np.array([-0.03, 0.03]) * (np.ptp(values) or 1)
-    for row, column in zip(*np.tril_indices(len(keys)), strict=True):
-        ax, x, y = figure.add_subplot(grid[int(row), int(column)]), keys[column], keys[row]
-        for k, own in enumerate(columns):
-            if x in own and y in own:
-                _draw(ax, own[x].draws, None if x == y else own[y].draws, COLOURS[k % len(COLOURS)])
-        if x in truths:
-            ax.axvline(truths[x], color="k", ls="--", lw=0.9)
-        if y in truths and x != y:
-            ax.axhline(truths[y], color="k", ls="--", lw=0.9)
-        ax.set(xlim=limits[x], ylim=(0, 1.08) if x == y else limits[y])
-        _label_axis(ax.xaxis, merged[x].label if row == len(keys) - 1 else None)
-        _label_axis(ax.yaxis, merged[y].label if column == 0 and row else None)
-    figure.align_labels()
-    entries = [
-        (Line2D([], [], color=COLOURS[k % len(COLOURS)]), name) for k, (name, _) in enumerate(layers) if name
-    ]
-    entries += [(Line2D([], [], color="k", ls="--", lw=0.9), "truth")] if truths else []
+    labels = {key: merged[key].label for key in keys}
+    figure, axes = make_2d_axes(
+        keys, labels, upper=False, ticks="outer", gridspec_kw=margins, figsize=(side, side)
+    )
+    with _own_random_numbers():
+        for own, colour in zip(columns, cycle(COLOURS)):
+            _draw(axes, own, colour)
+    axes.axlines(truths, **TRUTH)
+    entries = [(Line2D([], [], color=c), name) for (name, _), c in zip(layers, cycle(COLOURS)) if name]
+    entries += [(Line2D([], [], **TRUTH), "truth")] if truths else []
     if entries:
         corner = margins["right"], margins["top"]
         figure.legend(*zip(*entries, strict=True), loc="upper right", bbox_to_anchor=corner, frameon=False)
     return signed(figure, *(ds for _, ds in layers))
-
-
-def _label_axis(axis: Any, name: str | None) -> None:
-    if name is None:
-        # Ticks are most of the cost of drawing a panel.
-        axis.set_ticks([])
-        return
-    axis.set_major_locator(MaxNLocator(4, prune="upper"))
-    axis.get_major_formatter().set_useOffset(False)
-    axis.set_tick_params(labelsize=8, labelrotation=45)
-    axis.set_label_text(name.replace(" [", "\n[") if len(name) > _LABEL_WIDTH else name, fontsize=9)

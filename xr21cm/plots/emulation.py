@@ -7,7 +7,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from xr21cm.core.errors import InputError, choose
-from xr21cm.plots.style import BLUE, COLOURS, RED, axis_label, panels, plain, require
+from xr21cm.plots.style import BLUE, COLOURS, RED, TRUTH, axis_label, panels, plain, require
 from xr21cm.study.estimates import on_own_scale
 
 _REMEDY = "Call xr21cm.validate_emulator first."
@@ -31,7 +31,7 @@ def plot_bias(table: xr.Dataset) -> Figure:
             shifted = places + 0.7 * ((k + 0.5) / len(levels) - 0.5)
             style = {"fmt": "o", "ms": 4, "color": COLOURS[k % len(COLOURS)], "label": level}
             ax.errorbar(shifted, own[name], own[f"{name}_error"], **style)
-        ax.axhline(1, color="k", ls="--", lw=0.9)
+        ax.axhline(1, **TRUTH)
         ax.set(ylabel=name.replace("_", " "), ylim=(0, None))
     axes[-1, 0].set_xticks(places, [plain(name) for name in table.parameter.to_numpy()])
     if len(levels) > 1:
@@ -57,8 +57,8 @@ def plot_consistency(table: xr.Dataset, fit: str = "full") -> Figure:
                 counts / max(counts.max(), 1), edges, color=COLOURS[k % len(COLOURS)], label=level, lw=1.2
             )
         if truth is not None:
-            ax.axvline(truth, color="k", ls="--", lw=0.9, label="truth")
-        ax.set(xlabel=axis_label(draws), yticks=[])
+            ax.axvline(truth, **TRUTH, label="truth")
+        ax.set(xlabel=axis_label(draws, str(draws.name)), yticks=[])
     for ax in axes.flat[len(names) :]:
         ax.set_visible(False)
     figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=6, frameon=False)

@@ -8,13 +8,16 @@ import healpy
 import numpy as np
 import xarray as xr
 from matplotlib import colormaps
+from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import BoundaryNorm, LogNorm
 from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
 
 from xr21cm.core.errors import InputError
-from xr21cm.core.quantities import frequencies
+from xr21cm.core.quantities import Floats, frequencies
 from xr21cm.forward import boundaries
 from xr21cm.forward.partition import WEIGHTINGS, importance
 from xr21cm.forward.response import sky_grid
@@ -26,7 +29,7 @@ _MAP_SIZE = (3.9, 2.7)
 _CDF_POINTS = 512
 
 
-def plot_beam(ds: xr.Dataset, freq: Any = None) -> Figure:
+def plot_beam(ds: xr.Dataset, freq: ArrayLike | None = None) -> Figure:
     """The directivity above the horizon, in the channels nearest `freq`, or at the ends and middle."""
     require(ds, ["directivity"], "Give a beam or an observation.")
     beam = ds.directivity.isel(subchannel=0, missing_dims="ignore")
@@ -52,7 +55,7 @@ def plot_beam(ds: xr.Dataset, freq: Any = None) -> Figure:
     return signed(figure, ds.drop_vars("sky_temperature", errors="ignore"))
 
 
-def _draw_map(ax: Any, ds: xr.Dataset, values: Any, title: str, **style: Any) -> Any:
+def _draw_map(ax: Axes, ds: xr.Dataset, values: ArrayLike, title: str, **style: Any) -> AxesImage:
     grid = sky_grid(ds)
     projected = healpy.projector.MollweideProj(xsize=_MAP_WIDTH).projmap(
         np.asarray(values, dtype=float), lambda *xyz: healpy.vec2pix(grid.nside, *xyz, nest=grid.nested)
@@ -87,7 +90,7 @@ def plot_sky(ds: xr.Dataset) -> Figure:
     return signed(figure, ds)
 
 
-def _importances(ds: xr.Dataset, weightings: str | Sequence[str] | None) -> dict[str, Any]:
+def _importances(ds: xr.Dataset, weightings: str | Sequence[str] | None) -> dict[str, Floats]:
     if weightings is None and "importance" in ds:
         return {ds.importance.attrs.get("weighting", "given"): ds.importance.to_numpy()}
     names = [weightings] if isinstance(weightings, str) else weightings or WEIGHTINGS

@@ -1,13 +1,26 @@
 """Figures against frequency: the signal, the residuals and the validation panels."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import xarray as xr
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from xr21cm.core.errors import InputError
-from xr21cm.plots.style import BLUE, COLOURS, RED, axis_label, panels, plain, require, signed, with_others
+from xr21cm.plots.style import (
+    BLUE,
+    COLOURS,
+    RED,
+    Others,
+    axis_label,
+    panels,
+    plain,
+    require,
+    signed,
+    with_others,
+)
 from xr21cm.study.antennas import each_antenna
 from xr21cm.study.jobs import band, kept_weights, mean_residual
 from xr21cm.study.residuals import THRESHOLD
@@ -27,7 +40,7 @@ def _one_spectrum(ds: xr.Dataset, antenna: int = 0) -> xr.Dataset:
     return antennas[antenna]
 
 
-def _draw_band(ax: Any, quantiles: xr.DataArray, colour: str, label: str) -> Any:
+def _draw_band(ax: Axes, quantiles: xr.DataArray, colour: str, label: str) -> Line2D:
     lowest, low, median, high, highest = quantiles.transpose("level", "freq").to_numpy()
     ax.fill_between(quantiles.freq, lowest, highest, color=colour, alpha=0.18, lw=0)
     ax.fill_between(quantiles.freq, low, high, color=colour, alpha=0.35, lw=0)
@@ -35,7 +48,9 @@ def _draw_band(ax: Any, quantiles: xr.DataArray, colour: str, label: str) -> Any
     return ax.plot(quantiles.freq, median, color=colour, label=label)[0]
 
 
-def _draw_signals(ax: Any, layers: list[tuple[str, xr.Dataset]], colours: Any = COLOURS) -> list[Any]:
+def _draw_signals(
+    ax: Axes, layers: list[tuple[str, xr.Dataset]], colours: Sequence[str] = COLOURS
+) -> list[Line2D]:
     lines = []
     for k, (name, ds) in enumerate(layers):
         require(ds, ["signal_temperature"], "Fit with a signal.")
@@ -49,7 +64,7 @@ def _draw_signals(ax: Any, layers: list[tuple[str, xr.Dataset]], colours: Any = 
 
 
 def plot_signal(
-    posterior: xr.Dataset, *, others: Any = None, label: str | None = None, antenna: int = 0
+    posterior: xr.Dataset, *, others: Others = None, label: str | None = None, antenna: int = 0
 ) -> Figure:
     """The signal's median and its 68% and 95% intervals, with the injected one where it is known.
 
@@ -63,7 +78,7 @@ def plot_signal(
     return signed(figure, *(ds for _, ds in layers))
 
 
-def _draw_residuals(ax: Any, ds: xr.Dataset, colour: str) -> str:
+def _draw_residuals(ax: Axes, ds: xr.Dataset, colour: str) -> str:
     """Draw them over the known noise, and return their weighted RMS as text."""
     if "residual" not in ds:
         require(ds, ["antenna_temperature", "model_temperature"], "Call .reach.fit() first.")
@@ -100,7 +115,7 @@ def plot_residuals(posterior: xr.Dataset, antenna: int = 0) -> Figure:
     return signed(figure, posterior)
 
 
-def plot_validation(result: xr.Dataset, *, others: Any = None, label: str | None = None) -> Figure:
+def plot_validation(result: xr.Dataset, *, others: Others = None, label: str | None = None) -> Figure:
     """The signal found in the data and in null data, and the residuals: blue if a test passes, else red.
 
     Give the result of `validate`, or one model of a sweep. Each of `others` adds a column, and so does each

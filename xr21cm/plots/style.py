@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
+import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
@@ -11,9 +12,12 @@ from xr21cm.core.errors import InputError
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#7F3C8D", "#555555")
 BLUE, RED = COLOURS[:2]
+TRUTH: Mapping[str, Any] = {"color": "k", "ls": "--", "lw": 0.9}
+
+Others = xr.Dataset | Sequence[xr.Dataset] | Mapping[str, xr.Dataset] | None
 
 
-def plain(text: Any) -> str:
+def plain(text: object) -> str:
     """`text` as matplotlib must be given it so as not to read it as mathematics."""
     return str(text).replace("$", r"\$")
 
@@ -34,7 +38,7 @@ def sky_source(ds: xr.Dataset) -> str:
     return str(source or ds.attrs.get("sky_source", ""))
 
 
-def panels(rows: int, columns: int, size: tuple[float, float], **options: Any) -> tuple[Figure, Any]:
+def panels(rows: int, columns: int, size: tuple[float, float], **options: Any) -> tuple[Figure, np.ndarray]:
     """A figure with a two-dimensional array of panels, each of `size` inches."""
     inches = size[0] * columns + 0.6, size[1] * rows + 0.6
     return plt.subplots(rows, columns, figsize=inches, squeeze=False, layout="constrained", **options)
@@ -47,7 +51,7 @@ def signed(figure: Figure, *datasets: xr.Dataset) -> Figure:
     return figure
 
 
-def with_others(ds: xr.Dataset, others: Any, label: str | None) -> list[tuple[str, xr.Dataset]]:
+def with_others(ds: xr.Dataset, others: Others, label: str | None) -> list[tuple[str, xr.Dataset]]:
     """`ds` and the Datasets to draw with it, each with its label."""
     if isinstance(others, xr.Dataset):
         others = [others]
