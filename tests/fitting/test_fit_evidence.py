@@ -67,6 +67,9 @@ def test_plain_nested_sampling_matches_the_reference_and_anesthetic(evidence_cas
     assert found.log_evidence_error <= 0.3
     assert found.log_evidence == pytest.approx(expected.log_evidence, abs=3 * float(found.log_evidence_error))
     found.reach.to_polychord(tmp_path / "run")
+    weighted = anesthetic.read.getdist.read_getdist(str(tmp_path / "run"))
+    assert weighted.beta_0.mean() == pytest.approx(found.reach.summary().loc["beta_0", "mean"])
+    assert weighted.logL.max() == found.point_log_likelihood.max()
     for samples in (found.reach.to_anesthetic(), anesthetic.read_chains(tmp_path / "run")):
         assert samples.logZ() == pytest.approx(float(found.log_evidence), abs=1e-6)
         assert samples.D_KL() == pytest.approx(float(found.kl_divergence), abs=1e-6)

@@ -1,6 +1,7 @@
 """A posterior Dataset in other tools' forms."""
 
 import re
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -114,7 +115,11 @@ def to_anesthetic(posterior: xr.Dataset) -> "anesthetic.Samples":
 
 
 def to_polychord(posterior: xr.Dataset, root: PathLike) -> None:
-    """Write a plain nested run as `root`_dead-birth.txt and `root`.paramnames."""
+    """Write a plain nested run as PolyChord does, for anesthetic and GetDist.
+
+    `root`_dead-birth.txt has the columns (parameters, ln L, ln L at birth), and `root`.txt has
+    (weight, -ln L, parameters). `root`.paramnames and `root`.properties.ini describe them.
+    """
     labels = tex_labels(posterior)
     if "point_log_likelihood_birth" not in posterior:
         raise InputError(
@@ -123,11 +128,18 @@ def to_polychord(posterior: xr.Dataset, root: PathLike) -> None:
     levels = np.maximum(
         [posterior.point_log_likelihood, posterior.point_log_likelihood_birth], _POLYCHORD_ZERO
     )
-    with replacing(f"{Path(root)}_dead-birth.txt") as points, replacing(f"{Path(root)}.paramnames") as names:
-        np.savetxt(
-            points, np.column_stack([posterior.point_values.transpose("point", ...), *levels]), fmt="%.17g"
-        )
-        names.write_text("".join(f"{column} {tex}\n" for column, tex in labels.items()), encoding="utf-8")
+    values = posterior.point_values.transpose("point", ...)
+    tables = {"_dead-birth.txt": [values, *levels], ".txt": [posterior.point_weight, -levels[0], values]}
+    texts = {
+        ".paramnames": "".join(f"{column} {tex}\n" for column, tex in labels.items()),
+        ".properties.ini": "sampler=nested\n",
+    }
+    with ExitStack() as files:
+        drafts = {end: files.enter_context(replacing(f"{Path(root)}{end}")) for end in [*tables, *texts]}
+        for end, columns in tables.items():
+            np.savetxt(drafts[end], np.column_stack(columns), fmt="%.17g")
+        for end, text in texts.items():
+            drafts[end].write_text(text, encoding="utf-8")
 
 
 def to_arviz(posterior: xr.Dataset) -> xr.DataTree:
