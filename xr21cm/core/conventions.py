@@ -4,6 +4,8 @@ from collections.abc import Mapping
 
 import xarray as xr
 
+from xr21cm.core import cf
+
 VERSION = "0.1.0"
 FORMAT_VERSION = 1
 
@@ -84,4 +86,9 @@ def label(ds: xr.Dataset) -> xr.Dataset:
             variable.attrs.update(standard)
         if "pixel" in variable.dims and name != "pixel":
             variable.attrs["grid_mapping"] = "healpix"
-    return ds.assign_attrs(Conventions="CF-1.13", xr21cm_format=FORMAT_VERSION, xr21cm_version=VERSION)
+        if variable.dtype.kind == "M":
+            variable.attrs["units_metadata"] = "leap_seconds: none"
+        variable.attrs.setdefault("long_name", str(name).replace("_", " "))
+    ds.attrs = {"title": "Global 21-cm data", "history": "Made with xr21cm", **ds.attrs}
+    versions = {"Conventions": "CF-1.13", "xr21cm_format": FORMAT_VERSION, "xr21cm_version": VERSION}
+    return cf.conforming(ds.assign_attrs(versions))

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import xarray as xr
 
+from xr21cm.core import cf
+
 PathLike = str | os.PathLike[str]
 
 
@@ -28,7 +30,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
 
 def write_netcdf(ds: xr.Dataset, path: PathLike) -> None:
     """Write `ds` atomically. It is computed first, because netCDF4 is not safe under threads."""
-    computed = ds.compute()
+    computed = cf.conforming(ds.compute())
     with replacing(path) as draft:
         try:
             computed.to_netcdf(draft)
