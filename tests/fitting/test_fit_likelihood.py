@@ -8,6 +8,7 @@ from scipy import stats
 
 import xr21cm
 from xr21cm.models.signals import FlattenedGaussian
+from xr21cm.spectra.tracing import untraced
 
 THETA = np.array([2.6, 2.75, 2.9, 0.1, 90, 12, 0.03])
 
@@ -91,6 +92,7 @@ def averaged(ds):
 
 
 def on_other_channels(ds):
+    ds = untraced(ds)
     data = ds.antenna_temperature.assign_coords(freq=ds.freq + 1e-4)
     return xr.merge([ds[["kernel"]], data], join="outer", compat="override")
 
@@ -127,6 +129,6 @@ def test_what_would_give_a_wrong_fit_is_refused_by_name(resolved, spoil, options
 
 def test_a_model_that_plain_xarray_spoilt_is_not_fitted_in_silence(resolved):
     with pytest.warns(xr21cm.MisfitWarning, match="residuals are"):
-        resolved.coarsen(freq=2).mean().reach.fit(signal=None, precision=0.3)
+        untraced(resolved).coarsen(freq=2).mean().reach.fit(signal=None, precision=0.3)
     with pytest.raises(xr21cm.InputError, match="whole posterior"):
         resolved.reach.summary()

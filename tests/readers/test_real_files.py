@@ -131,7 +131,8 @@ def test_edges_figure(shared):
 def test_edges_days_as_text_and_gsh5(shared):
     text = spectra.read(shared / "data/spectra/spesum2_H2Case.txt", site="edges")
     found = spectra.read(shared / "data/spectra/edges_h2_daily.gsh5")
-    xr.testing.assert_allclose(found.drop_vars(["time", "lst"]), text.drop_vars(["time", "lst"]), atol=1e-6)
+    for name in ("antenna_temperature", "weight", "freq", "latitude", "longitude"):
+        assert_allclose(found[name], text[name], atol=1e-6)
     # astropy stretches the Julian day of 2016-12-31 over its leap second.
     assert np.abs(found.time.data - text.time.data).max() < np.timedelta64(1, "s")
     channel = found.antenna_temperature.sel(freq=75.012207, method="nearest")

@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from xr21cm import horizon, spectra
 from xr21cm.core.errors import InputError
+from xr21cm.spectra.tracing import TRACERS
 
 FREQ = np.array([50.5, 60.25, 70.125])
 TIME = pd.date_range("2019-01-20 15:30", periods=4, freq="25min")
@@ -185,7 +186,7 @@ def test_our_own_variables_are_kept():
         },
         {"freq": FREQ, "time": ("lst", TIME), "reference_freq": 230.0},
     ).assign(noise_level=0.025)
-    xr.testing.assert_equal(spectra.from_xarray(ours).drop_vars("weight"), ours)
+    xr.testing.assert_equal(spectra.from_xarray(ours).drop_vars(["weight", *TRACERS]), ours)
 
 
 @pytest.mark.parametrize(

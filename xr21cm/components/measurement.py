@@ -8,7 +8,7 @@ import xarray as xr
 
 from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import Floats, frequencies
-from xr21cm.spectra import averaging, binning
+from xr21cm.spectra import averaging, binning, tracing
 
 _AXES = ("freq", "lst", "subchannel")
 _UNITS = {"antenna_temperature": "K", "kernel": "K", "offset": "K", "noise_level": "K", "freq": "MHz"}
@@ -73,6 +73,7 @@ def measure(ds: xr.Dataset) -> Measurement:
     """Check `ds`, average its model as the data were, and compute both."""
     if "antenna_temperature" not in ds:
         raise InputError("There are no data to fit. Call .reach.simulate(), or pass data= to xr21cm.observe.")
+    ds = tracing.untraced(ds)
     averaging.channel_freq(ds)
     if "freq" not in ds.antenna_temperature.dims or set(ds.antenna_temperature.dims) - {"freq", "lst"}:
         raise InputError(
@@ -90,7 +91,10 @@ def measure(ds: xr.Dataset) -> Measurement:
                 "and put uneven noise in weight."
             )
     averaging.check_average(ds)
-    ds = ds.drop_dims(_UPSTREAM, errors="ignore").drop_vars("importance", errors="ignore")
+    tracing.check_kernel(ds)
+    ds = ds.drop_dims(_UPSTREAM, errors="ignore").drop_vars(
+        ["importance", *tracing.FINGERPRINTS], errors="ignore"
+    )
     if "lst" not in ds.antenna_temperature.dims:
         ds = _averaged_model(ds)
     ds = ds.compute()
@@ -111,7 +115,7 @@ def _averaged_model(ds: xr.Dataset) -> xr.Dataset:
     if "lst" not in ds.dims:
         return ds
     weight = ds.get("weight")
-    integrated = binning.integrate(ds)
+    integrated = tracing.untraced(binning.integrate(ds))
     if weight is not None and "lst" in weight.dims:
         # The noise level belongs to the averaged spectrum, so the weights say only how to average.
         integrated["weight"] = integrated.weight / ds.sizes["lst"]

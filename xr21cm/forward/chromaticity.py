@@ -13,7 +13,7 @@ from xr21cm.core.quantities import in_units
 from xr21cm.forward.response import check_observation, region_response
 from xr21cm.forward.surroundings import templates
 from xr21cm.sky.departure import as_power_law
-from xr21cm.spectra import averaging, binning
+from xr21cm.spectra import averaging, binning, tracing
 
 
 def correct_chromaticity(ds: xr.Dataset, freq: Any = 75.0) -> xr.Dataset:
@@ -37,7 +37,9 @@ def correct_chromaticity(ds: xr.Dataset, freq: Any = 75.0) -> xr.Dataset:
     seen = templates(ds, partial(region_response, labels=np.zeros(ds.sizes["pixel"], np.int32), count=1))
     response, sky_fraction = seen["emission"].squeeze("region"), seen["sky_fraction"]
     at_reference = (response / sky_fraction).isel(freq=int(np.abs(ds.freq.to_numpy() - reference).argmin()))
-    factor = averaging.as_data(ds, response) / averaging.as_data(ds, at_reference * xr.ones_like(response))
+    # One mixture of times for every channel, so that uneven flags leave no steps.
+    even = ds.assign(sample_weight=ds.sample_weight.sum("freq")) if "sample_weight" in ds else ds
+    factor = averaging.as_data(ds, response) / averaging.as_data(even, at_reference * xr.ones_like(response))
     fixed = averaging.as_data(ds, seen["offset"])
     corrected = {
         name: (T_CMB + (ds[name] - fixed) / factor).assign_attrs(ds[name].attrs)
@@ -46,7 +48,7 @@ def correct_chromaticity(ds: xr.Dataset, freq: Any = 75.0) -> xr.Dataset:
     }
     weight = averaging.data_weights(ds) * factor**2
     ds = ds.drop_dims(["theta", "phi", "region", "pixel"], errors="ignore").drop_vars(
-        "offset", errors="ignore"
+        ["offset", *tracing.FINGERPRINTS], errors="ignore"
     )
     factor.attrs = {"long_name": "beam chromaticity factor", "units": "1"}
     sky_fraction = averaging.as_data(ds, sky_fraction) / factor

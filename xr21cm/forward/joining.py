@@ -7,7 +7,7 @@ import xarray as xr
 
 from xr21cm.core.errors import InputError
 from xr21cm.forward.ionosphere import under_one_ionosphere
-from xr21cm.spectra import averaging
+from xr21cm.spectra import averaging, tracing
 
 
 def concat(observations: Sequence[xr.Dataset]) -> xr.Dataset:
@@ -34,7 +34,7 @@ def concat(observations: Sequence[xr.Dataset]) -> xr.Dataset:
                     "xr21cm.fit([...]) fits different ones together."
                 )
     joined = xr.concat(parts, "lst", data_vars="minimal", coords="minimal", compat="override", join="exact")
-    return joined.isel(lst=np.argsort(times))
+    return tracing.traced(joined.isel(lst=np.argsort(times)))
 
 
 def _joinable(ds: xr.Dataset) -> xr.Dataset:
@@ -45,7 +45,8 @@ def _joinable(ds: xr.Dataset) -> xr.Dataset:
         )
     derived = ["importance", "region_index", "sky_fraction", "ground_fraction", "offset", "index_range"]
     derived += [name for name in map(str, ds.data_vars) if name.startswith(("sky_fraction_", "offset_"))]
-    return ds.drop_dims("region", errors="ignore").drop_vars(derived, errors="ignore")
+    ds = ds.drop_dims("region", errors="ignore").drop_vars([*derived, *tracing.FINGERPRINTS], errors="ignore")
+    return tracing.untraced(ds)
 
 
 def _on_one_noise_level(parts: list[xr.Dataset]) -> list[xr.Dataset]:

@@ -21,7 +21,7 @@ from xr21cm.forward.response import check_ground, check_observation, sky_grid
 from xr21cm.horizon import from_table
 from xr21cm.horizon import read as read_horizon
 from xr21cm.sky.departure import SKY_VARIABLES, mode_spectra
-from xr21cm.spectra import averaging
+from xr21cm.spectra import averaging, tracing
 
 MAX_TIMES = 500_000
 
@@ -109,7 +109,7 @@ def observe(
     if not is_off(amplitude_regions):
         defaults = {"n": None, "scheme": "percentile", "by": None, "edges": None}
         ds = partition_amplitude(ds, **with_defaults("amplitude_regions", amplitude_regions, defaults))
-    return label(ds)
+    return label(tracing.traced(ds))
 
 
 def _measured(data: xr.Dataset | xr.DataArray, site: Any) -> xr.Dataset:

@@ -22,7 +22,7 @@ from xr21cm.forward.response import (
     region_response,
     task,
 )
-from xr21cm.spectra import averaging
+from xr21cm.spectra import averaging, tracing
 
 MAX_REGIONS = 256
 WEIGHTINGS = {
@@ -217,7 +217,8 @@ def kernel(ds: xr.Dataset) -> xr.Dataset:
     count = ds.sizes["region"]
     if not np.array_equal(ds.region, np.arange(ds.region_index.attrs.get("regions", count))):
         raise InputError("The region axis was cut or reordered. Partition again before making the kernel.")
-    check_observation(ds)
+    check_observation(ds.drop_vars("kernel", errors="ignore"))
+    ds = tracing.fingerprinted(ds)
     look = partial(region_response, labels=ds.region_index.data, count=count)
     if parts := ds.sizes.get("amplitude_region", 0):
         if "amplitude_index" not in ds or not np.array_equal(
@@ -252,6 +253,7 @@ def _kernels_at(ds: xr.Dataset, named: Sequence[tuple[str, Floats]]) -> list[xr.
     if not surroundings.is_plain(ds):
         ds = ds.drop_vars("importance", errors="ignore")
         return [kernel(_with_regions(ds, edges, edges.size - 1, name)) for name, edges in named]
+    ds = tracing.fingerprinted(ds)
     slices, sky_fraction = _slice_response(ds, np.unique(np.concatenate([edges for _, edges in named])))
     return [_from_slices(ds, slices, sky_fraction, edges, name) for name, edges in named]
 

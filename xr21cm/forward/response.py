@@ -19,7 +19,7 @@ from xr21cm.core.sites import FRAMES, locate
 from xr21cm.forward import ionosphere, operator
 from xr21cm.forward.sky_maps import PixelSpectra, SkyMaps, by_region, pixel_spectra, whole_sky
 from xr21cm.sky.departure import as_power_law
-from xr21cm.spectra import averaging
+from xr21cm.spectra import averaging, tracing
 
 _PIXELS_PER_TASK = 300_000
 _MAX_TASKS = 256
@@ -99,6 +99,7 @@ def check_observation(ds: xr.Dataset) -> None:
     for name, unit in (("sky_temperature", "K"), ("freq", "MHz"), ("theta", "degree"), ("phi", "degree")):
         if ds[name].attrs.get("units", unit) != unit:
             raise InputError(f"{name} has the unit {ds[name].attrs['units']!r}. Convert it to {unit}.")
+    tracing.check_tracers(ds)
     sky_grid(ds)
     check_angles(np.atleast_1d(ds.theta), np.atleast_1d(ds.phi))
 

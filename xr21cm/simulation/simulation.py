@@ -17,7 +17,7 @@ from xr21cm.models import noise_laws
 from xr21cm.models.signals import SIGNALS, SYSTEMATICS
 from xr21cm.models.spectral import Signal
 from xr21cm.simulation import injections
-from xr21cm.spectra import averaging, binning
+from xr21cm.spectra import averaging, binning, tracing
 
 # Each effect has a stream of its own, so that adding one leaves the noise and the others as they were.
 _MAP, _BEAM, _RFI = 1, 2, 3
@@ -126,7 +126,7 @@ def simulate(
         data = data + truth["true_rfi_temperature"]
     data = data.drop_attrs(deep=False).assign_attrs(seed=seed, source="simulated")
     ds = ds.assign(antenna_temperature=data, foreground_temperature=clean, **truth)
-    return label(ds if resolved else averaging.mark_averaged(ds))
+    return label(tracing.traced(ds if resolved else averaging.mark_averaged(ds)))
 
 
 def _with_noise(

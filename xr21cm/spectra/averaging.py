@@ -5,12 +5,33 @@ model made later is averaged exactly as the data were.
 """
 
 import hashlib
+from collections.abc import Callable
 
 import numpy as np
 import xarray as xr
+from scipy import sparse
 
 from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import Floats, Times
+
+# Larger arrays are worked on in runs of channels, so that no step holds several copies of them.
+LARGE = 2**22
+_VALUES_PER_CHUNK = 2**19
+
+
+def in_chunks(ds: xr.Dataset) -> xr.Dataset:
+    """`ds` with its data in lazy runs of channels, if they are large."""
+    large = [
+        name
+        for name, values in ds.data_vars.items()
+        if values.dims in (("freq", "lst"), ("lst", "freq")) and values.size > LARGE
+    ]
+    return ds.assign(
+        {
+            name: ds.variables[name].chunk({"freq": max(_VALUES_PER_CHUNK // ds.sizes["lst"], 1)})
+            for name in large
+        }
+    )
 
 
 def channel_freq(ds: xr.Dataset) -> xr.DataArray:
@@ -50,12 +71,16 @@ def sample_times(ds: xr.Dataset) -> Times:
     return without_cut_samples(ds)[name].to_numpy()
 
 
+def seconds(times: Times) -> Times:
+    """Times to the nearest second, which survives any NetCDF encoding."""
+    return (times + np.timedelta64(500, "ms")).astype("datetime64[s]")
+
+
 def describe_times(times: np.ndarray) -> str:
     """A summary that differs for any other set of times."""
     ordered = np.sort(np.ravel(times))
-    # Whole seconds survive any NetCDF encoding.
     if ordered.dtype.kind == "M":
-        ordered = (ordered + np.timedelta64(500, "ms")).astype("datetime64[s]")
+        ordered = seconds(ordered)
     digest = hashlib.sha256(ordered.tobytes()).hexdigest()[:12]
     return (
         f"{ordered.size} times from {ordered[0]} to {ordered[-1]} ({digest})" if ordered.size else "no times"
@@ -102,6 +127,11 @@ def check_average(ds: xr.Dataset) -> None:
         )
 
 
+def has_model(ds: xr.Dataset) -> bool:
+    """Whether `ds` has, or can make, a model that is averaged with the data's own weights."""
+    return "kernel" in ds or "directivity" in ds
+
+
 def data_weights(ds: xr.Dataset) -> xr.DataArray:
     """The weight of each value, which is 0 where it is flagged or not finite."""
     weight = ds.weight.fillna(0) if "weight" in ds.variables else xr.ones_like(ds.freq, dtype=float)
@@ -116,19 +146,46 @@ def check_weights(weights: Floats) -> Floats:
     return weights
 
 
+def _along(
+    function: Callable[[np.ndarray], np.ndarray], values: xr.DataArray, dim: str, new: str, size: int
+) -> xr.DataArray:
+    """Replace `dim` by `new`, with a function of arrays whose first axis it is. Lazy values stay lazy."""
+    result = xr.apply_ufunc(
+        lambda block: np.moveaxis(function(np.moveaxis(block, -1, 0)), 0, -1),
+        values.drop_vars(dim, errors="ignore"),
+        input_core_dims=[[dim]],
+        output_core_dims=[["bin"]],
+        dask="parallelized",
+        output_dtypes=[np.result_type(values.dtype, float)],
+        dask_gufunc_kwargs={"output_sizes": {"bin": size}, "allow_rechunk": True},
+    )
+    return result.rename(bin=new)
+
+
 def sum_bins(values: xr.DataArray, dim: str, positions: np.ndarray, count: int) -> xr.DataArray:
     """Sum along `dim` into `count` bins on `lst`."""
-    members = xr.DataArray((positions[:, None] == np.arange(count)).astype(float), dims=(dim, "bin"))
-    return xr.dot(values.drop_vars(dim, errors="ignore"), members, dim=dim, optimize=True).rename(bin="lst")
+    entries = np.ones(positions.size), (positions, np.arange(positions.size))
+    members = sparse.csr_array(entries, shape=(count, positions.size))
+
+    def summed(block: np.ndarray) -> np.ndarray:
+        return (members @ block.reshape(len(block), -1)).reshape(count, *block.shape[1:])
+
+    return _along(summed, values, dim, "lst", count)
+
+
+def _for_members(values: xr.DataArray, dim: str, positions: np.ndarray) -> xr.DataArray:
+    """Each bin's value on `lst`, for each of its members along `dim`."""
+    return _along(lambda block: block[positions], values, "lst", dim, positions.size)
 
 
 def shares(weight: xr.DataArray, dim: str, positions: np.ndarray, count: int) -> xr.DataArray:
     """Weights scaled to sum to 1 in each bin. A bin that is all flagged is averaged evenly."""
-    within = ["subchannel"] if "subchannel" in weight.dims else []
     weight = weight.drop_vars(dim, errors="ignore")
-    total = sum_bins(weight.sum(within), dim, positions, count).isel(lst=positions).rename(lst=dim)
-    members = np.bincount(positions)[positions] * weight.sizes.get("subchannel", 1)
-    return (weight / total.where(total > 0)).fillna(xr.DataArray(1 / members, dims=dim))
+    total = sum_bins(whole_channels(weight), dim, positions, count)
+    members = xr.DataArray(np.bincount(positions, minlength=count), dims="lst")
+    empty = total == 0
+    total = total + empty * members * weight.sizes.get("subchannel", 1)
+    return (weight + _for_members(1.0 * empty, dim, positions)) / _for_members(total, dim, positions)
 
 
 def sample_weights(ds: xr.Dataset) -> xr.DataArray:
@@ -142,7 +199,7 @@ def sample_weights(ds: xr.Dataset) -> xr.DataArray:
         return weight * samples * xr.ones_like(channel_freq(ds), dtype=float)
     positions = _sample_positions(ds)
     if "lst" in weight.dims:
-        weight = weight.drop_vars("lst").isel(lst=positions).rename(lst="sample")
+        weight = _for_members(weight, "sample", positions)
     return weight * shares(
         ds.sample_weight.reset_coords(drop=True), "sample", positions, ds.sizes.get("lst", 1)
     )

@@ -8,16 +8,30 @@ import xarray as xr
 from xr21cm.core.conventions import label
 from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import in_units, time_span
-from xr21cm.spectra import averaging
+from xr21cm.spectra import averaging, tracing
+from xr21cm.spectra.steps import flag_steps
 
 # These multiply a spectrum that curves within a bin, so each keeps its subchannels.
 _PER_SUBCHANNEL = ("kernel", "uniform_kernel", "sky_fraction")
-_UNWEIGHTED = ("directivity", "sample_weight")
+_SPECTRA = ("antenna_temperature", "foreground_temperature")
+_UNWEIGHTED = ("directivity", "beam_fingerprint", "sample_weight")
 
 
 def integrate(ds: xr.Dataset) -> xr.Dataset:
-    """Average data and model over `lst` with the data's weights. `weight` becomes their sum."""
+    """Average data and model over `lst` with the data's weights. `weight` becomes their sum.
+
+    Where there is no beam or kernel to follow uneven flags, the steps that they would leave are taken out.
+    """
+    return label(tracing.traced(_integrated(_checked(ds))))
+
+
+def _checked(ds: xr.Dataset) -> xr.Dataset:
+    ds = tracing.untraced(ds)
     averaging.check_average(ds)
+    return averaging.in_chunks(ds)
+
+
+def _integrated(ds: xr.Dataset) -> xr.Dataset:
     if "lst" not in ds.dims:
         return ds
     result = _combine_times(ds, np.zeros(ds.sizes["lst"], dtype=int), np.zeros(1)).squeeze("lst", drop=True)
@@ -26,7 +40,7 @@ def integrate(ds: xr.Dataset) -> xr.Dataset:
         result = averaging.mark_averaged(result)
         if "kernel" in result:
             result.kernel.attrs["averaged_times"] = result.averaged_times.item()
-    return label(result)
+    return result
 
 
 def bin(ds: xr.Dataset, lst: Any = None, freq: Any = None) -> xr.Dataset:
@@ -42,13 +56,13 @@ def bin(ds: xr.Dataset, lst: Any = None, freq: Any = None) -> xr.Dataset:
     """
     if lst is None and freq is None:
         raise InputError("Give a bin width: lst= in hours, freq= in MHz, or both.")
-    averaging.check_average(ds)
+    ds = _checked(ds)
     if lst is not None:
         hours = time_span(lst, "lst") / np.timedelta64(1, "h") if isinstance(lst, str) else lst
         ds = _bin_lst(ds, _width(hours, "h", "lst"))
     if freq is not None:
         ds = _bin_freq(ds, _width(freq, "MHz", "freq"))
-    return label(ds)
+    return label(tracing.traced(ds))
 
 
 def _width(value: Any, unit: str, name: str) -> float:
@@ -85,10 +99,10 @@ def _with_record(ds: xr.Dataset, weight: xr.DataArray) -> xr.Dataset:
 
 def _weighted(values: xr.DataArray, share: xr.DataArray, weight: xr.DataArray) -> xr.DataArray:
     """`values` times their shares. A flagged datum adds nothing, whatever it holds."""
-    measured = values.name == "antenna_temperature"
-    return (values.where(weight > 0, 0) if measured else values.where(share > 0, 0)).reset_coords(
-        drop=True
-    ) * share
+    if values.dtype.kind not in "biufc":
+        raise InputError(f"{values.name} holds {values.dtype}, which cannot be averaged. Drop it first.")
+    counted = weight if values.name == "antenna_temperature" else share
+    return values.reset_coords(drop=True).where(counted > 0, 0) * share
 
 
 def _finished(old: xr.Dataset, new: xr.Dataset, total: xr.DataArray) -> xr.Dataset:
@@ -114,18 +128,30 @@ def _combine_times(ds: xr.Dataset, positions: np.ndarray, centres: np.ndarray) -
     share = averaging.shares(each, "lst", positions, centres.size)
     result = ds.drop_dims("lst").assign_coords(lst=centres)
     for name, values in ds.data_vars.items():
-        if "lst" in values.dims and name != "weight" and values.dtype.kind == "f":
-            result[name] = averaging.sum_bins(_weighted(values, share, each), "lst", positions, centres.size)
+        if "lst" in values.dims and name != "weight":
+            mean = averaging.sum_bins(_weighted(values, share, each), "lst", positions, centres.size)
+            if name in _SPECTRA and not averaging.has_model(ds):
+                mean = mean - flag_steps(ds, values, each, positions)
+            result[name] = mean
     already_summed = _is_averaged(ds) and "lst" not in weight.dims
     total = weight if already_summed else averaging.sum_bins(each, "lst", positions, centres.size)
     return _finished(ds, result, total)
 
 
+def _split(values: xr.DataArray, members: np.ndarray) -> xr.DataArray:
+    """`values` on the (freq, subchannel) grid of channel numbers `members`."""
+    values = values.transpose("freq", ...)
+    data = values.data[members.ravel()].reshape(*members.shape, *values.shape[1:])
+    return xr.DataArray(data, dims=("freq", "subchannel", *values.dims[1:]), attrs=values.attrs)
+
+
 def _bin_freq(ds: xr.Dataset, width: float) -> xr.Dataset:
     if "subchannel" in ds.dims:
         raise InputError("The channels are binned already. Bin the original ones once, to the final width.")
-    ds = integrate(ds) if _is_averaged(ds) else ds
-    ds = _with_record(ds.sortby("freq"), averaging.data_weights(ds).sortby("freq"))
+    ds = _integrated(ds) if _is_averaged(ds) else ds
+    if not ds.indexes["freq"].is_monotonic_increasing:
+        ds = ds.sortby("freq")
+    ds = _with_record(ds, averaging.data_weights(ds))
     if "time" in ds.variables:
         if not ds.indexes["lst"].is_unique:
             raise InputError("Two samples have exactly the same lst. Bin in lst too, or remove the repeat.")
@@ -137,12 +163,12 @@ def _bin_freq(ds: xr.Dataset, width: float) -> xr.Dataset:
     )
     # Short bins are padded with their last channel, at no weight.
     offsets = np.arange(counts.max())
-    members = xr.DataArray(
-        starts[:, None] + np.minimum(offsets, counts[:, None] - 1), dims=("bin", "subchannel")
-    )
+    members = starts[:, None] + np.minimum(offsets, counts[:, None] - 1)
     real = xr.DataArray(offsets < counts[:, None], dims=("freq", "subchannel"))
-    split = ds.drop_vars("freq").isel(freq=members).rename(bin="freq")
-    weight = averaging.data_weights(ds).drop_vars("freq").isel(freq=members).rename(bin="freq").where(real, 0)
+    split = ds.drop_dims("freq").assign(
+        {name: _split(values, members) for name, values in ds.data_vars.items() if "freq" in values.dims}
+    )
+    weight = _split(averaging.data_weights(ds), members).where(real, 0)
     total = weight.sum("subchannel")
     share = (weight / total.where(total > 0)).fillna(real / real.sum("subchannel"))
     result = split.drop_dims("subchannel")

@@ -11,6 +11,7 @@ from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import frequencies, in_units
 from xr21cm.core.sites import Site, locate
 from xr21cm.io import headings
+from xr21cm.spectra import tracing
 from xr21cm.spectra.averaging import check_weights
 from xr21cm.spectra.times import to_utc
 
@@ -64,8 +65,8 @@ def from_xarray(obj: xr.Dataset | xr.DataArray, site: Any = None) -> xr.Dataset:
         obj = obj.rename("antenna_temperature").to_dataset().assign_attrs(_stated_site(obj.attrs))
     if not isinstance(obj, xr.Dataset):
         raise InputError(f"Spectra must be an xarray object; got {type(obj).__name__}. See spectra.read.")
-    ds = _with_site(_with_weights(_with_axes(_renamed(obj))), site)
-    return label(ds.transpose("freq", "lst", ..., missing_dims="ignore"))
+    ds = _with_site(_with_weights(_with_axes(_renamed(tracing.untraced(obj)))), site)
+    return label(tracing.traced(ds.transpose("freq", "lst", ..., missing_dims="ignore")))
 
 
 def _stated_site(attrs: Mapping[Any, Any]) -> dict[str, Any]:
