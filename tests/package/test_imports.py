@@ -1,7 +1,13 @@
 """What importing and fitting may load, in fresh processes."""
 
+import inspect
+import re
 import subprocess
 import sys
+
+import xarray as xr
+
+from xr21cm import accessor
 
 
 def run(code):
@@ -34,3 +40,11 @@ fit = xr.Dataset(variables, {"freq": freq, "reference_freq": 230.0}).reach.fit(s
 assert abs(fit.beta.mean() - 2.6) < 2e-8 and fit.noise.mean() < 3e-4 and not jax.config.jax_enable_x64
 """
     )
+
+
+def test_a_type_checker_is_shown_the_module_of_every_method():
+    source = inspect.getsource(accessor)
+    modules = re.findall(r"^    \w+ = (xr21cm[\w.]+)\.\w+$", source, re.M)
+    assert len(modules) == sum(not name.startswith("_") for name in vars(accessor.Reach))
+    assert set(modules) == set(re.findall(r"^    import (.*)$", source, re.M))
+    assert "scheme" in inspect.signature(xr.Dataset().reach.partition).parameters

@@ -18,7 +18,7 @@ from xr21cm.core.quantities import MAX_CHANNELS
 from xr21cm.io import sources
 
 _WORDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text in quotes"}
-_NOT_MODELS = ("ConvergenceWarning", "InputError", "MisfitWarning", "Signal")
+_NOT_MODELS = ("ConvergenceWarning", "InputError", "MisfitWarning", "Reach", "Signal")
 # Keys whose text names a file.
 _PATH_KEYS = ("path", "index", "horizon", "beamensemble", "output")
 
@@ -77,7 +77,7 @@ def pop(table: Table, name: str) -> Any:
     return next((table.pop(key) for key in list(table) if _spelling(key) == _spelling(name)), None)
 
 
-def _typed(value: object, annotation: object) -> object:
+def _typed(value: object, annotation: type) -> object:
     """`value`, once it fits a plain annotation. Text such as "no" must never count as true."""
     kinds = [kind for kind in typing.get_args(annotation) or [annotation] if kind is not type(None)]
     if not all(kind in list(_WORDS) for kind in kinds):
