@@ -97,6 +97,7 @@ class Reach(_Base):
     plot_regions = xr21cm.plots.inputs.plot_regions
     plot_kernel = xr21cm.plots.inputs.plot_kernel
     plot_corner = xr21cm.plots.corner.plot_corner
+    plot_data = xr21cm.plots.spectra.plot_data
     plot_signal = xr21cm.plots.spectra.plot_signal
     plot_residuals = xr21cm.plots.spectra.plot_residuals
     plot_validation = xr21cm.plots.spectra.plot_validation

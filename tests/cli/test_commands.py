@@ -77,7 +77,9 @@ def test_the_report_stands_alone_and_escapes_the_users_text(finished):
     assert "&lt;script&gt;" in page and "&lt;b&gt;night" in page
     assert "<script" not in page and "<b>" not in page
     assert all(link.startswith(("#", "data:")) for link in re.findall(r'(?:src|href)="([^"]*)', page))
-    assert page.count("<img") == len(list((finished / "figures").iterdir())) >= 10
+    assert page.count("<img") == len(list(finished.glob("figures/*.png"))) >= 10
+    vectors = [path.with_suffix(".pdf").read_bytes() for path in finished.glob("figures/*.png")]
+    assert all(each.startswith(b"%PDF") and b"/Type3" not in each for each in vectors)
     assert f"<td>{table.log_evidence.item():.2f}</td>" in page
     assert {path.name for path in finished.parent.iterdir()} == {"study.toml", "results"}
 

@@ -1,6 +1,7 @@
 """Each figure shows the Dataset's own numbers, in the right place."""
 
 import matplotlib
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 import xarray as xr
@@ -142,3 +143,48 @@ def test_a_plot_of_the_wrong_dataset_says_what_to_call(observation, validated, s
     ]:
         with pytest.raises(xr21cm.InputError, match=message):
             call()
+
+
+def test_the_data_are_drawn_with_their_model_and_a_true_redshift_axis(validated):
+    figure = validated.reach.plot_data()
+    top, bottom = figure.axes
+    data, model = (line.get_ydata() for line in top.lines)
+    np.testing.assert_allclose([data, model], [validated.antenna_temperature, validated.model_temperature])
+    median, _, points = (line.get_ydata() for line in bottom.lines)
+    np.testing.assert_allclose(points - median, data - model, atol=1e-9)
+    figure.canvas.draw()
+    (redshift,) = top.child_axes
+    z = np.array([float(each.get_text()) for each in redshift.get_xticklabels()])
+    places = [
+        ax.get_xaxis_transform().transform(np.c_[x, x]) for ax, x in [(redshift, z), (top, 1420.4 / (1 + z))]
+    ]
+    assert z.size >= 5
+    np.testing.assert_allclose(places[0][:, 0], places[1][:, 0], atol=0.01)
+
+
+def test_no_figure_names_a_file(observation):
+    named = observation.assign(sky_temperature=observation.sky_temperature.assign_attrs(source="my_map.fits"))
+    assert "my_map" not in texts(named.reach.plot_sky())
+
+
+def test_plots_go_where_the_user_says(model, validated, swept):
+    calls = [model.reach.plot_beam, model.reach.plot_regions, validated.reach.plot_corner]
+    calls += [validated.reach.plot_validation, swept.reach.plot_summary, validated.reach.plot_signal]
+    for call in calls:
+        figure, (left, right) = plt.subplots(1, 2)
+        figure.suptitle("mine")
+        assert call(ax=right) is figure and figure.get_suptitle() == "mine"
+        drawn = [ax for ax in figure.axes if ax.has_data()]
+        assert drawn and left not in drawn and all(ax.get_position().x0 > 0.5 for ax in drawn)
+    assert len(plt.get_fignums()) == len(calls)
+    _, axes = plt.subplots(2)
+    validated.reach.plot_data(ax=axes)
+    assert all(ax.has_data() for ax in axes)
+    with pytest.raises(xr21cm.InputError, match="3 x 1 panels, and ax has 2"):
+        validated.reach.plot_validation(ax=axes)
+
+
+def test_stronger_detections_are_darker_and_none_is_white(swept):
+    mesh = swept.reach.plot_summary().axes[0].collections[0]
+    weak, strong = mesh.to_rgba(np.array([-1e3, 1e3]))[:, :3].mean(axis=1)
+    assert strong < 0.3 < weak < 0.9

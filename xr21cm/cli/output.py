@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MARK = "xr21cm-unfinished.txt"
-_DPI = 110
+_DPI, _PRINT_DPI = 110, 300
 
 
 def add_arguments(parser: argparse.ArgumentParser, default: str) -> None:
@@ -90,13 +90,18 @@ def draw_off_screen() -> None:
     matplotlib.use("agg")
 
 
-def save_figure(figure: Figure, path: Path) -> Path:
-    """Write a PNG atomically, and close the figure."""
+def save_figure(figure: Figure, path: Path, vector: bool = False) -> Path:
+    """Write a PNG atomically, with a PDF beside it if `vector`, and close the figure."""
     import matplotlib.pyplot as plt
 
     try:
         with replacing(path) as draft:
             figure.savefig(draft, dpi=_DPI)
+        if vector:
+            # It is laid out already. Journals refuse matplotlib's default Type 3 fonts.
+            figure.set_layout_engine("none")
+            with replacing(path.with_suffix(".pdf")) as draft, plt.rc_context({"pdf.fonttype": 42}):
+                figure.savefig(draft, dpi=_PRINT_DPI, metadata={"CreationDate": None})
     finally:
         plt.close(figure)
     return path

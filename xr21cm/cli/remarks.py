@@ -22,6 +22,8 @@ CAPTIONS = {
     "from it. Its change with frequency is what puts ripples in the foreground.",
     "signal": f"The fitted signal. {_BANDS}",
     "average": f"The signal, averaged by evidence over the models that pass. {_BANDS}",
+    "data": "The data, averaged over time, and the best fit. Below is any fitted signal, with the residuals "
+    "added as points: what is left of the data when all else is taken away.",
     "residuals": "The data minus the best fit. A good model leaves only noise, with no ripple. "
     "A grey band, if there is one, is the known noise's deviation.",
     "validation": "The two tests. Top: the signal found in the data. Middle: that found in null data, which "

@@ -124,7 +124,8 @@ def sweep_windows(study: Study, folder: Path, count: int, quiet: bool) -> xr.Dat
 
 def _add(section: Section, folder: Path, name: str, figure: Figure, caption: str) -> None:
     prefix = f"{section.slug}_" if section.slug else ""
-    section.figures.append((save_figure(figure, folder / "figures" / f"{prefix}{name}.png"), caption))
+    path = save_figure(figure, folder / "figures" / f"{prefix}{name}.png", vector=True)
+    section.figures.append((path, caption))
 
 
 def _add_each(
@@ -196,6 +197,7 @@ def _fit(study: Study, antennas: Antennas, section: Section, folder: Path) -> xr
     write_netcdf(posterior, folder / f"{section.slug}_posterior.nc")
     section.tables.append(("Parameters of the fit", parameter_table(posterior.reach.summary())))
     section.cautions += prior_edges(posterior)
+    _add_each(study, section, folder, "data", _by_antenna(study, posterior.reach.plot_data), CAPTIONS["data"])
     _add(section, folder, "corner", posterior.reach.plot_corner(), CAPTIONS["corner"])
     return posterior
 

@@ -2,18 +2,31 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import combinations, cycle
 from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 from anesthetic.plot import AxesDataFrame, kde_contour_plot_2d, kde_plot_1d, make_2d_axes
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.transforms import blended_transform_factory
 
 from xr21cm.core.errors import InputError, unknown
 from xr21cm.core.quantities import Floats
-from xr21cm.plots.style import COLOURS, TRUTH, Others, axis_label, signed, with_others
+from xr21cm.plots.style import (
+    COLOURS,
+    OURS,
+    TRUTH,
+    Others,
+    axis_label,
+    given_axes,
+    signed,
+    vacated,
+    with_others,
+)
 from xr21cm.study.estimates import on_own_scale
 
 MAX_PANELS = 24
@@ -85,12 +98,28 @@ def _draw(axes: AxesDataFrame, columns: dict[str, _Column], colour: str) -> None
         kde_contour_plot_2d(axes.loc[y, x], draws[x], draws[y], **style)
 
 
+def _grid(labels: dict[str, str], ax: Axes | None) -> tuple[Figure, AxesDataFrame]:
+    make = partial(make_2d_axes, list(labels), labels, upper=False, ticks="outer")
+    if ax is not None:
+        figure, (first, *rest) = given_axes(ax)
+        if rest:
+            raise InputError("A corner plot takes the place of one Axes. Give ax as one.")
+        parent, place = vacated(first)
+        return figure, make(fig=parent, subplot_spec=place)[1]
+    side = max(1.1 + len(labels) * (1.5 if len(labels) < 7 else 1.0), 4)
+    margins = {"left": 1 / side, "bottom": 1 / side, "right": 1 - 0.15 / side, "top": 1 - 0.35 / side}
+    figure, axes = make(gridspec_kw=margins, figsize=(side, side))
+    figure.set_gid(OURS)
+    return figure, axes
+
+
 def plot_corner(
     posterior: xr.Dataset,
     parameters: str | Sequence[str] | None = None,
     *,
     others: Others = None,
     label: str | None = None,
+    ax: Axes | None = None,
 ) -> Figure:
     """The marginal posteriors, with 68% and 95% contours, and the truth where it is known.
 
@@ -103,6 +132,8 @@ def plot_corner(
         Posteriors to overlay: a list, or a mapping from their labels.
     label
         This posterior's entry in the legend.
+    ax
+        A subplot whose place the corner takes.
     """
     layers = with_others(posterior, others, label)
     columns = [_columns(ds) for _, ds in layers]
@@ -111,12 +142,7 @@ def plot_corner(
     truths = {
         k: each.truth for own in columns for k, each in own.items() if k in keys and each.truth is not None
     }
-    side = max(1.1 + len(keys) * (1.5 if len(keys) < 7 else 1.0), 4)
-    margins = {"left": 1 / side, "bottom": 1 / side, "right": 1 - 0.15 / side, "top": 1 - 0.35 / side}
-    labels = {key: merged[key].label for key in keys}
-    figure, axes = make_2d_axes(
-        keys, labels, upper=False, ticks="outer", gridspec_kw=margins, figsize=(side, side)
-    )
+    figure, axes = _grid({key: merged[key].label for key in keys}, ax)
     with _own_random_numbers():
         for own, colour in zip(columns, cycle(COLOURS)):
             _draw(axes, own, colour)
@@ -124,6 +150,8 @@ def plot_corner(
     entries = [(Line2D([], [], color=c), name) for (name, _), c in zip(layers, cycle(COLOURS)) if name]
     entries += [(Line2D([], [], **TRUTH), "truth")] if truths else []
     if entries:
-        corner = margins["right"], margins["top"]
-        figure.legend(*zip(*entries, strict=True), loc="upper right", bbox_to_anchor=corner, frameon=False)
+        first, last = axes.iloc[0, 0], axes.iloc[-1, -1]
+        corner = blended_transform_factory(last.transAxes, first.transAxes)
+        place = {"loc": "upper right", "bbox_to_anchor": (1, 1), "bbox_transform": corner}
+        first.figure.legend(*zip(*entries, strict=True), frameon=False, **place)
     return signed(figure, *(ds for _, ds in layers))

@@ -14,9 +14,11 @@ from xr21cm.plots.style import (
     COLOURS,
     RED,
     Others,
+    Place,
     axis_label,
     panels,
     plain,
+    redshift_axis,
     require,
     signed,
     with_others,
@@ -64,7 +66,12 @@ def _draw_signals(
 
 
 def plot_signal(
-    posterior: xr.Dataset, *, others: Others = None, label: str | None = None, antenna: int = 0
+    posterior: xr.Dataset,
+    *,
+    others: Others = None,
+    label: str | None = None,
+    antenna: int = 0,
+    ax: Place = None,
 ) -> Figure:
     """The signal's median and its 68% and 95% intervals, with the injected one where it is known.
 
@@ -72,9 +79,10 @@ def plot_signal(
     """
     (own, _), *rest = with_others(posterior, others, label)
     layers = [(own, _one_spectrum(posterior, antenna)), *((name, _one_spectrum(ds)) for name, ds in rest)]
-    figure, ((ax,),) = panels(1, 1, (6.0, 3.4))
-    ax.legend(handles=_draw_signals(ax, layers), frameon=False)
-    ax.set_xlabel(axis_label(layers[0][1].freq))
+    figure, ((panel,),) = panels(1, 1, (6.0, 3.4), ax)
+    panel.legend(handles=_draw_signals(panel, layers), frameon=False)
+    panel.set_xlabel(axis_label(layers[0][1].freq))
+    redshift_axis(panel)
     return signed(figure, *(ds for _, ds in layers))
 
 
@@ -94,11 +102,11 @@ def _draw_residuals(ax: Axes, ds: xr.Dataset, colour: str) -> str:
     return plain(f"RMS {rms:.3g} {ds.residual.attrs.get('units', '')}")
 
 
-def plot_residuals(posterior: xr.Dataset, antenna: int = 0) -> Figure:
+def plot_residuals(posterior: xr.Dataset, antenna: int = 0, *, ax: Place = None) -> Figure:
     """The data minus the best fit, averaged over time. Resolved data also get an image of every spectrum."""
     ds = _one_spectrum(posterior, antenna)
     resolved = "model_temperature" in ds and "lst" in ds.model_temperature.dims
-    figure, axes = panels(1 + resolved, 1, (6.0, 2.9), sharex=True)
+    figure, axes = panels(1 + resolved, 1, (6.0, 2.9), ax, sharex=True)
     axes[-1, 0].set_title(_draw_residuals(axes[-1, 0], ds, BLUE), fontsize=10)
     axes[-1, 0].legend(frameon=False, ncols=2, fontsize=8, loc="upper right", borderaxespad=0)
     if resolved:
@@ -115,7 +123,42 @@ def plot_residuals(posterior: xr.Dataset, antenna: int = 0) -> Figure:
     return signed(figure, posterior)
 
 
-def plot_validation(result: xr.Dataset, *, others: Others = None, label: str | None = None) -> Figure:
+def plot_data(ds: xr.Dataset, antenna: int = 0, *, ax: Place = None) -> Figure:
+    """The spectrum, averaged over time, and a posterior's best fit to it.
+
+    If a signal was fitted, a second panel shows it with the residuals added: the data less all else.
+    """
+    own = _one_spectrum(ds, antenna)
+    require(own, ["antenna_temperature"], "Give spectra, or a posterior from .reach.fit().")
+    weight = kept_weights(own)
+    times = [dim for dim in own.antenna_temperature.dims if dim != "freq"]
+
+    def mean(name: str) -> xr.DataArray:
+        total = weight.sum(times)
+        return ((own[name].where(weight > 0) * weight).sum(times) / total.where(total > 0)).compute()
+
+    with_signal = "model_temperature" in own and "signal_temperature" in own
+    figure, axes = panels(1 + with_signal, 1, (6.0, 2.7), ax, sharex=True)
+    top, bottom, data = axes[0, 0], axes[-1, 0], mean("antenna_temperature")
+    top.plot(own.freq, data, "k.", ms=3, label="data")
+    if "model_temperature" in own:
+        top.plot(own.freq, mean("model_temperature"), color=RED, lw=1, label="best fit")
+    scale = "log" if 0 < 10 * data.min() < data.max() else "linear"
+    top.set(ylabel=axis_label(own.antenna_temperature), yscale=scale, xmargin=0)
+    top.legend(frameon=False)
+    if with_signal:
+        lines = _draw_signals(bottom, [("", own)])
+        left = lines[0].get_ydata() + data - mean("model_temperature")
+        lines += bottom.plot(own.freq, left, "k.", ms=3, label="median plus residuals")
+        bottom.legend(handles=lines, frameon=False, fontsize=8)
+    bottom.set_xlabel(axis_label(own.freq))
+    redshift_axis(top)
+    return signed(figure, ds)
+
+
+def plot_validation(
+    result: xr.Dataset, *, others: Others = None, label: str | None = None, ax: Place = None
+) -> Figure:
     """The signal found in the data and in null data, and the residuals: blue if a test passes, else red.
 
     Give the result of `validate`, or one model of a sweep. Each of `others` adds a column, and so does each
@@ -127,7 +170,7 @@ def plot_validation(result: xr.Dataset, *, others: Others = None, label: str | N
         layers += [(f"antenna {k}\n" if antennas[1:] else "", name, ds) for k, ds in enumerate(antennas)]
     for *_, ds in layers:
         require(ds, ["status", "null_signal_band", "residual"], "Call .reach.validate(), and see its reason.")
-    figure, axes = panels(3, len(layers), (5.6 if len(layers) == 1 else 3.7, 2.1), sharex=True)
+    figure, axes = panels(3, len(layers), (5.6 if len(layers) == 1 else 3.7, 2.1), ax, sharex=True)
     for (top, middle, bottom), (antenna, name, ds) in zip(axes.T, layers, strict=True):
         status, null, quantile = ds.status.item(), float(ds.log_bayes_null), float(ds.residual_quantile)
         _draw_signals(top, [(name, ds)], [BLUE if status == "passed" else RED])
@@ -137,6 +180,7 @@ def plot_validation(result: xr.Dataset, *, others: Others = None, label: str | N
         _draw_band(middle, ds.null_signal_band, BLUE if null < 0 else RED, "null")
         middle.set_ylabel(top.get_ylabel())
         middle.set_title(f"null data: ln B = {null:.2f} ± {float(ds.log_bayes_null_error):.2f}", fontsize=10)
+        redshift_axis(top)
         rms = _draw_residuals(bottom, ds, BLUE if quantile >= THRESHOLD else RED)
         bottom.set_title(f"{rms}, {'joint ' if antenna else ''}quantile {quantile:.2g}", fontsize=10)
     return signed(figure, *(ds for *_, ds in layers))

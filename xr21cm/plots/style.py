@@ -6,14 +6,22 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 import xarray as xr
-from matplotlib.figure import Figure
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure, SubFigure
+from matplotlib.gridspec import SubplotSpec
+from numpy.typing import ArrayLike
 
+from xr21cm.astro.cosmology import LINE_FREQ
 from xr21cm.core.errors import InputError
+from xr21cm.core.quantities import Floats
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#7F3C8D", "#555555")
 BLUE, RED = COLOURS[:2]
 TRUTH: Mapping[str, Any] = {"color": "k", "ls": "--", "lw": 0.9}
+OURS = "xr21cm"  # the id of a figure that we made, and so may title and lay out
 
+Place = Axes | Sequence[Axes] | np.ndarray | None
 Others = xr.Dataset | Sequence[xr.Dataset] | Mapping[str, xr.Dataset] | None
 
 
@@ -38,23 +46,82 @@ def sky_source(ds: xr.Dataset) -> str:
     return str(source or ds.attrs.get("sky_source", ""))
 
 
-def panels(rows: int, columns: int, size: tuple[float, float], **options: Any) -> tuple[Figure, np.ndarray]:
-    """A figure with a two-dimensional array of panels, each of `size` inches."""
-    inches = size[0] * columns + 0.6, size[1] * rows + 0.6
-    return plt.subplots(rows, columns, figsize=inches, squeeze=False, layout="constrained", **options)
+def given_axes(ax: Place) -> tuple[Figure, list[Axes]]:
+    """The user's axes, and the figure that holds them."""
+    given = list(np.ravel(np.array(ax, dtype=object)))
+    if not (given and all(isinstance(each, Axes) for each in given)):
+        raise InputError(f"ax must be a matplotlib Axes, or one for each panel; got {ax!r}.")
+    return given[0].get_figure(root=True), given
+
+
+def vacated(ax: Axes) -> tuple[Figure | SubFigure, SubplotSpec]:
+    """Remove `ax`, and return its figure and its place in the grid."""
+    figure, place = ax.figure, ax.get_subplotspec()
+    if place is None:
+        raise InputError("This plot fills the place of ax in its grid, so make ax with plt.subplots.")
+    ax.remove()
+    return figure, place
+
+
+def panels(
+    rows: int, columns: int, size: tuple[float, float], ax: Place = None, **options: Any
+) -> tuple[Figure, np.ndarray]:
+    """A figure and its two-dimensional array of panels: new ones of `size` inches, or else those of `ax`.
+
+    One Axes is divided if there are more panels.
+    """
+    if ax is None:
+        inches = size[0] * columns + 0.6, size[1] * rows + 0.6
+        figure = plt.figure(figsize=inches, layout="constrained")
+        figure.set_gid(OURS)
+        return figure, figure.subplots(rows, columns, squeeze=False, **options)
+    figure, given = given_axes(ax)
+    if len(given) == rows * columns:
+        return figure, np.reshape(np.array(given, dtype=object), (rows, columns))
+    if len(given) > 1:
+        raise InputError(
+            f"This plot has {rows} x {columns} panels, and ax has {len(given)}. Give one, or all."
+        )
+    return figure, vacated(given[0])[1].subgridspec(rows, columns).subplots(squeeze=False, **options)
+
+
+def shared_legend(figure: Figure, ax: Axes, handles: Sequence[Artist], columns: int) -> None:
+    """A legend for all the panels: below them, or below `ax` where the figure is the user's."""
+    if figure.get_gid() == OURS:
+        figure.legend(handles=handles, loc="outside lower center", ncols=columns, frameon=False)
+    else:
+        below: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": 5}
+        ax.legend(handles=handles, ncols=columns, frameon=False, fontsize="x-small", **below)
+
+
+def redshift_axis(ax: Axes) -> None:
+    """Label the top of an axis of frequency in MHz with the line's redshift, z = 1420.4 MHz / freq - 1."""
+
+    def redshift(freq: ArrayLike) -> Floats:
+        return LINE_FREQ / np.maximum(freq, 1e-3) - 1
+
+    top = ax.secondary_xaxis(
+        "top", functions=(redshift, lambda z: LINE_FREQ / np.maximum(np.add(z, 1), 1e-3))
+    )
+    low, high = sorted(ax.get_xlim())
+    # Round redshifts nearest to even steps in frequency, so that their labels never crowd.
+    wanted = redshift(np.linspace(max(low, high / 100), high, 13)[1::2])
+    digits = np.ceil(-np.log10(np.gradient(-wanted))).astype(int).tolist()
+    ticks = np.unique(list(map(round, wanted.tolist(), digits)))
+    top.set_xticks(ticks, [f"{z:g}" for z in ticks])
+    top.set_xlabel("redshift")
 
 
 def signed(figure: Figure, *datasets: xr.Dataset) -> Figure:
-    """The figure with the origin of its sky, so that a synthetic one is never taken for real."""
-    if sources := list(dict.fromkeys(filter(None, map(sky_source, datasets)))):
-        figure.suptitle(plain(f"Sky: {'; '.join(sources)}"), x=0.99, ha="right", fontsize=8, color="0.35")
+    """The figure. If it is ours and its sky is synthetic it says so, lest that be taken for real."""
+    if figure.get_gid() == OURS and any(sky_source(ds).startswith("synthetic sky") for ds in datasets):
+        figure.suptitle("synthetic sky", x=0.99, ha="right", fontsize=8, color="0.35")
     return figure
 
 
 def with_others(ds: xr.Dataset, others: Others, label: str | None) -> list[tuple[str, xr.Dataset]]:
     """`ds` and the Datasets to draw with it, each with its label."""
-    if isinstance(others, xr.Dataset):
-        others = [others]
-    named = others.items() if isinstance(others, Mapping) else enumerate(others or [], start=2)
+    several = [others] if isinstance(others, xr.Dataset) else others or []
+    named = several.items() if isinstance(several, Mapping) else enumerate(several, start=2)
     rest = [(plain(name), each) for name, each in named]
     return [(plain(label or ("1" if rest else "")), ds), *rest]

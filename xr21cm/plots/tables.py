@@ -5,16 +5,18 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from matplotlib.colors import Normalize, TwoSlopeNorm
+from matplotlib.colors import LinearSegmentedColormap, Normalize, TwoSlopeNorm
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from xr21cm.core.errors import InputError
-from xr21cm.plots.style import COLOURS, panels, plain, require, signed
+from xr21cm.plots.style import COLOURS, Place, panels, plain, require, shared_legend, signed
 from xr21cm.study.mixture import MODEL_DIMS, one_window
 
 _MARKS = {"flagged": "x", "undecided": "$?$", "failed": "$!$"}
+# Darker is stronger. No value is white, which is left for a failed fit.
+_SHADES = LinearSegmentedColormap.from_list("detection", ["0.85", "0.1"])
 
 
 def _windows(table: xr.Dataset) -> list[tuple[str, xr.Dataset]]:
@@ -26,32 +28,32 @@ def _windows(table: xr.Dataset) -> list[tuple[str, xr.Dataset]]:
     return [(plain(name), table.isel({dim: k})) for k, name in enumerate(table[dim].to_numpy())]
 
 
-def plot_evidence(table: xr.Dataset, depth: float = 40) -> Figure:
+def plot_evidence(table: xr.Dataset, depth: float = 40, *, ax: Place = None) -> Figure:
     """ln Z and the highest ln L against the number of regions, down to `depth` below every scheme's best."""
     windows = [(name, one_window(ds).sortby("n")) for name, ds in _windows(table)]
-    figure, axes = panels(2, len(windows), (5.6 if len(windows) == 1 else 3.8, 2.8), sharex=True)
+    figure, axes = panels(2, len(windows), (5.6 if len(windows) == 1 else 3.8, 2.8), ax, sharex=True)
     rows = {"log_evidence": "ln Z", "max_log_likelihood": "highest ln L"}
     for column, (title, ds) in zip(axes.T, windows, strict=True):
-        for ax, (name, text) in zip(column, rows.items(), strict=True):
+        for panel, (name, text) in zip(column, rows.items(), strict=True):
             values = ds[name].transpose(*MODEL_DIMS)
             for k, line in enumerate(values):
                 scheme = str(line.scheme.item())
                 dashes = "--" if scheme.endswith("hierarchical") else "-"
-                ax.plot(ds.n, line, dashes, marker="o", ms=3, color=COLOURS[k % 8], label=plain(scheme))
+                panel.plot(ds.n, line, dashes, marker="o", ms=3, color=COLOURS[k % 8], label=plain(scheme))
             peaks = values.max("n")
             if (floor := float(peaks.min()) - depth) > float(values.min()):
-                ax.set_ylim(floor, float(peaks.max()) + 0.05 * (float(peaks.max()) - floor))
-            ax.set_ylabel(text)
+                panel.set_ylim(floor, float(peaks.max()) + 0.05 * (float(peaks.max()) - floor))
+            panel.set_ylabel(text)
         column[0].set_title(title, fontsize=10)
         column[1].set_xlabel("number of regions")
         column[1].xaxis.set_major_locator(MaxNLocator(integer=True))
     columns = 3 if len(windows) == 1 else 4
-    figure.legend(handles=axes[0, 0].lines, loc="outside lower center", ncols=columns, frameon=False)
+    shared_legend(figure, axes[-1, 0], list(axes[0, 0].lines), columns)
     return signed(figure, table)
 
 
 def plot_indices(
-    result: xr.Dataset, n: int | None = None, scheme: str | Sequence[str] | None = None
+    result: xr.Dataset, n: int | None = None, scheme: str | Sequence[str] | None = None, *, ax: Place = None
 ) -> Figure:
     """Each region's fitted index, from all four fits, over the range of the sky map's indices there.
 
@@ -70,61 +72,61 @@ def plot_indices(
     except KeyError as error:
         raise InputError(f"The sweep has no model with n={n} and scheme={scheme}.") from error
     columns = len(_windows(rows[0]))
-    figure, axes = panels(len(rows), columns, (5.8 if columns == 1 else 4.0, 2.8))
+    figure, axes = panels(len(rows), columns, (5.8 if columns == 1 else 4.0, 2.8), ax)
     for line, row in zip(axes, rows, strict=True):
-        for ax, (window, ds) in zip(line, _windows(row), strict=True):
+        for panel, (window, ds) in zip(line, _windows(row), strict=True):
             ds = ds.isel(region=ds.region_bounds.notnull().all("bound").to_numpy())
             low, high = ds.region_bounds.transpose("bound", "region").to_numpy()
-            entries = [ax.bar(ds.region, high - low, 0.9, low, color="0.85", label="range in the sky map")]
+            entries = [panel.bar(ds.region, high - low, 0.9, low, color="0.85", label="range in the sky map")]
             for k, name in enumerate(ds.fit.to_numpy()):
                 fit, places = ds.isel(fit=k), ds.region + (k - 1.5) * 0.18
                 style = {"fmt": "o", "ms": 2.5, "lw": 1, "color": COLOURS[k], "label": name}
-                entries.append(ax.errorbar(places, fit.beta_mean, fit.beta_sd, **style))
+                entries.append(panel.errorbar(places, fit.beta_mean, fit.beta_sd, **style))
             model = plain(ds.scheme.item()) if "scheme" in ds.coords else ""
-            ax.set_title(", ".join(filter(None, [window, model])), fontsize=10)
-            ax.set(xlabel="region", ylabel="spectral index")
-            ax.use_sticky_edges = False
-            ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    figure.legend(handles=entries, loc="outside lower center", ncols=3 if columns == 1 else 5, frameon=False)
+            panel.set_title(", ".join(filter(None, [window, model])), fontsize=10)
+            panel.set(xlabel="region", ylabel="spectral index")
+            panel.use_sticky_edges = False
+            panel.xaxis.set_major_locator(MaxNLocator(integer=True))
+    shared_legend(figure, axes[-1, 0], entries, 3 if columns == 1 else 5)
     return signed(figure, result)
 
 
-def plot_summary(table: xr.Dataset) -> Figure:
+def plot_summary(table: xr.Dataset, *, ax: Place = None) -> Figure:
     """Every model's detection Bayes factor, with its Z-score inside and a mark unless it passed."""
     windows = [(name, one_window(ds).transpose(*MODEL_DIMS, ...)) for name, ds in _windows(table)]
     schemes, counts = windows[0][1].scheme.to_numpy(), windows[0][1].n.to_numpy()
     size = max(0.42 * counts.size, 2.0) + 3.6, max(0.36 * schemes.size + 0.6, 2.6 / len(windows))
-    figure, axes = panels(len(windows), 1, size, sharex=True)
+    figure, axes = panels(len(windows), 1, size, ax, sharex=True)
     factors = table.log_bayes_detection.fillna(0).to_numpy()
     shades = Normalize(min(factors.min(), 0), max(np.quantile(factors, 0.9), 5))
     y, x = np.indices((schemes.size, counts.size))
-    for (ax,), (name, ds) in zip(axes, windows, strict=True):
-        outer = ax.pcolormesh(
+    for (panel,), (name, ds) in zip(axes, windows, strict=True):
+        outer = panel.pcolormesh(
             np.arange(counts.size + 1) - 0.5,
             np.arange(schemes.size + 1) - 0.5,
             ds.log_bayes_detection,
             norm=shades,
-            cmap="gray",
+            cmap=_SHADES,
             edgecolors="0.6",
             lw=0.4,
         )
         colours: dict[str, Any] = {"color": "w"}
         if "z_score" in ds:
             colours = {"c": np.ravel(ds.z_score), "cmap": "coolwarm", "norm": TwoSlopeNorm(1, 0, 3)}
-        inner = ax.scatter(x, y, 190, marker="s", lw=0.4, edgecolors="w", **colours)
+        inner = panel.scatter(x, y, 190, marker="s", lw=0.4, edgecolors="w", **colours)
         for status, marker in _MARKS.items():
             marked = (ds.status == status).to_numpy()
-            ax.scatter(x[marked], y[marked], 70, "k", marker=marker, lw=1.2 if marker == "x" else 0.3)
-        ax.set_yticks(np.arange(schemes.size), map(plain, schemes))
-        ax.set_xticks(np.arange(counts.size), counts)
-        ax.set_ylim(schemes.size - 0.5, -0.5)
-        ax.set_title(name, fontsize=10)
+            panel.scatter(x[marked], y[marked], 70, "k", marker=marker, lw=1.2 if marker == "x" else 0.3)
+        panel.set_yticks(np.arange(schemes.size), map(plain, schemes))
+        panel.set_xticks(np.arange(counts.size), counts)
+        panel.set_ylim(schemes.size - 0.5, -0.5)
+        panel.set_title(name, fontsize=10)
     axes[-1, 0].set_xlabel("number of regions")
-    bar = {"ax": axes, "extend": "max", "aspect": 15 * len(windows), "pad": 0.02}
+    bar: dict[str, Any] = {"ax": axes, "extend": "max", "aspect": 15 * len(windows), "pad": 0.02}
     if "z_score" in table:
         figure.colorbar(inner, label="Z-score (inner square)", ticks=[0, 0.5, 1, 2, 3], **bar)
     figure.colorbar(outer, label="detection ln B (outer square)", **bar)
     marks = [Line2D([], [], ls="", color="k", marker=mark, label=status) for status, mark in _MARKS.items()]
     marks.append(Line2D([], [], ls="", label="no mark: passed"))
-    figure.legend(handles=marks, loc="outside lower center", ncols=4, frameon=False, handletextpad=0.1)
+    shared_legend(figure, axes[-1, 0], marks, 4)
     return signed(figure, table)
