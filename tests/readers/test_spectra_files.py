@@ -70,7 +70,7 @@ def test_horizons_as_people_save_them(save, names):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("az,zenith\n0,80\n120,85\n240,88\n", "Head them"),
+        ("az,range\n0,80\n120,85\n240,88\n", "Head them"),
         ("az,alt\n0,1\n10,2\n20,3\n", "whole circle"),
         ("az,alt\n0,1\n120,2\n240,3\n360,4\n", "two altitudes"),
         ("az,alt\n0,1\n120,\n240,3\n", "Line 3"),

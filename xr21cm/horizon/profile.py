@@ -1,5 +1,6 @@
 """Horizon profiles: the altitude of the skyline at each azimuth."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,17 @@ from xr21cm.io import headings, sources, tables
 from xr21cm.io.files import PathLike
 
 MAX_GAP = 120.0  # degrees
+_PREFIX = "(horizon|hor|skyline|terrain|mask|true|apparent)?"
+_SUFFIX = "s?(angles?)?(horizon|hor)?"
 _COLUMNS = {
-    "azimuth": r"az|azi|azim|azimuths?(angle)?|bearing",
-    "altitude": r"(horizon)?(alt|altitudes?|el|elev|elevations?)(angle)?|horizon(angle)?",
+    "azimuth": rf"{_PREFIX}(az|azi|azim|azimuth|bearing){_SUFFIX}",
+    "altitude": rf"{_PREFIX}(alt|altitude|el|elev|elevation|za|zenith(distance)?){_SUFFIX}"
+    r"|(horizon|skyline)(angle|height)?",
 }
+_OTHER_AZIMUTH = (
+    r"(?i)\b(from|0 ?(°|deg\w*)? ?(=|is|at)) ?(the |due )?(south|east|west|[sew])\b"
+    r"|(anti|counter)-? ?clockwise|\b(south|east|west) ?= ?0\b"
+)
 
 
 def from_table(azimuth: Any, altitude: Any) -> xr.DataArray:
@@ -67,8 +75,8 @@ def is_header(names: list[str]) -> bool:
 def read(path: PathLike) -> xr.DataArray:
     """The profile in a text table of azimuth and altitude, or in one of our NetCDF files.
 
-    Angles are in degrees unless the headings say radians. Two columns with no header are taken as azimuth
-    and altitude. See `from_table` for the conventions.
+    Angles are in degrees unless the headings say radians. A column of zenith angles may stand for altitude.
+    Two columns with no header are taken as azimuth and altitude. See `from_table` for the conventions.
     """
     with sources.blaming(path):
         content = sources.read_bytes(Path(path).expanduser())
@@ -82,9 +90,25 @@ def read(path: PathLike) -> xr.DataArray:
         table = tables.parse(text, is_header, None if tables.has_header(text) else list(_COLUMNS))
         if table is None:
             raise InputError("No line names the columns. Head them 'azimuth' and 'altitude', in degrees.")
-        columns = [headings.matching(table.headings, pattern) for pattern in _COLUMNS.values()]
-        if any(len(found) > 1 for found in columns):
-            raise InputError(f"The columns {table.headings} hold more than one profile. Keep one.")
-        names = [table.headings[k] for (k,) in columns]
-        scales = [headings.factor(headings.split(name)[1], headings.DEGREES, repr(name)) for name in names]
-        return from_table(*table.numbers([k for (k,) in columns]) * np.array(scales)[:, None])
+        return _from_text(table)
+
+
+def _from_text(table: tables.Table) -> xr.DataArray:
+    if other := re.search(_OTHER_AZIMUTH, table.notes):
+        raise InputError(
+            f"A title or comment says {other[0]!r}, but azimuth must run from north through east. "
+            "Convert it, and remove the comment."
+        )
+    angles = []
+    for role, pattern in _COLUMNS.items():
+        found = headings.matching(table.headings, pattern)
+        # A terrain model lists the ridge's elevation in metres beside its angle.
+        found = [k for k in found if headings.split(table.headings[k])[1] in {"", *headings.DEGREES}] or found
+        if len(found) > 1:
+            raise InputError(f"The columns {table.headings} hold more than one {role}. Keep one.")
+        heading = table.headings[found[0]]
+        name, unit = headings.split(heading)
+        table.check_notes(found[0], r"(?i)\brad(ians?)?\b|\barcmin\w*" + r"|\bzenith\b" * ("z" not in name))
+        values = table.numbers(found)[0] * headings.factor(unit, headings.DEGREES, repr(heading))
+        angles.append(90 - values if role == "altitude" and re.search("za|zenith", name) else values)
+    return from_table(*angles)

@@ -9,7 +9,8 @@ import numpy as np
 
 from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import Floats
-from xr21cm.io.headings import UNITS
+from xr21cm.io.headings import UNITS, split
+from xr21cm.io.sources import MissingOption
 
 MAX_TITLE_LINES = 500
 _DELIMITERS = ("\t", ";", ",", "|", None)
@@ -17,6 +18,9 @@ _MISSING = {"", "na", "n/a", "#n/a", "null", "none", "-", "--"}
 _WORDS = {**dict.fromkeys(_MISSING, "nan"), "true": "1", "yes": "1", "false": "0", "no": "0"}
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,' \xa0\u202f])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+")
 _SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")
+_VALUE = re.compile(r"[-+\N{MINUS SIGN}]?[.,]?\d[-+\d.,:/eETZ ]*|[-+]?(?i:nan|inf)")
+_NOTE = re.compile(r"(?:\s#(?![A-Z/0]+[!?]|N/A)|\s//|\s[%!]\s).*")
+_ECSV_UNIT = re.compile(r"# - \{name: '?([^,']+)'?, unit: '?([^,'}]+)")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
@@ -28,10 +32,20 @@ class Table:
     rows: list[str]
     lines: list[int]
     delimiter: str | None
+    notes: str = ""  # the titles and comments
 
     def cells(self) -> Iterator[list[str]]:
         """Each row's cells."""
         return (_cells(row, self.delimiter) for row in self.rows)
+
+    def check_notes(self, column: int, pattern: str) -> None:
+        """Refuse a column with no unit if a title or comment fits `pattern`, and so may give it another."""
+        heading = self.headings[column]
+        if not split(heading)[1] and (found := re.search(pattern, self.notes)):
+            raise MissingOption(
+                f"A title or comment says {found[0]!r}, but the column {heading!r} states no unit. "
+                f"State it in the heading, as in '{heading} [...]', or remove the comment."
+            )
 
     def numbers(self, columns: Sequence[int], missing: bool = False) -> Floats:
         """The `columns` as a (column, row) array. If `missing` allows them, empty cells are NaN."""
@@ -91,7 +105,7 @@ def _cells(row: str, delimiter: str | None) -> list[str]:
 
 
 def _headings(line: str, delimiter: str | None) -> list[str]:
-    line = line.lstrip("#%! ")
+    line = line.lstrip("#%!/ ")
     if delimiter is None and '"' not in line:
         return re.findall(r"[^\s\[(]+(?:\s*[\[(][^\[(\])]*[\])])*", line)
     return [cell.strip() for cell in _cells(line, delimiter)]
@@ -111,31 +125,91 @@ def find_header(text: str, fits: Callable[[list[str]], bool]) -> tuple[int, list
 def parse(text: str, fits: Callable[[list[str]], bool], names: Sequence[str] | None = None) -> Table | None:
     """The table under the first header that `fits`, or None if there is no such header.
 
-    Titles above the header, empty rows and # comments are skipped. `names` stand in for a missing header.
+    Titles above the header, empty rows and comments become its notes. `names` stand in for a missing header.
     """
+    lines = text.split("\n")
     if header := find_header(text, fits):
         start, headings, delimiter = header
-    elif names and (header := find_header(text, lambda cells: _starts_data(cells, len(names)))):
-        start, headings, delimiter = header[0] - 1, list(names), header[2]
+        if (first := _first_row(lines[: start - 1], len(headings))) is not None:
+            raise InputError(f"Line {first + 1} holds values, above the header on line {start}. Move it.")
+    elif names and (first := _first_row(lines[:MAX_TITLE_LINES], 2)) is not None:
+        start, headings, delimiter = first, list(names), None
     else:
         return None
-    lines = text.split("\n")
-    kept = [k for k in range(start, len(lines)) if _holds_data(lines[k])]
-    if kept:
-        units = [cell.strip("[]() ") for cell in _cells(lines[kept[0]], delimiter)]
-        if len(units) == len(headings) and {unit.lower() for unit in units} <= {*UNITS, "", "-"}:
-            headings = [f"{h} [{u}]" if u.strip("-") else h for h, u in zip(headings, units, strict=True)]
-            del kept[0]
+    # Files that were joined end to end repeat their header.
+    repeat = lines[start - 1] if header else None
+    kept = [k for k in range(start, len(lines)) if _holds_data(lines[k]) and lines[k] != repeat]
     if not kept:
         raise InputError(f"No rows follow the header on line {start}. Copy or write the file again.")
-    table = Table(headings, [lines[k] for k in kept], [k + 1 for k in kept], delimiter)
+    skipped = sorted(set(range(len(lines))).difference(kept))
+    notes = "\n".join(lines[k][:1000] for k in skipped if lines[k] != repeat)
+    rows = [lines[k] for k in kept]
+    delimiter = _delimiter([_NOTE.sub("", row) for row in rows[:20]], len(headings), delimiter, bool(header))
+    if any(mark in text for mark in "#/%!"):
+        rows = [_without_note(row, delimiter, len(headings)) for row in rows]
+    units = [cell.strip("[]() ") for cell in _cells(rows[0], delimiter)]
+    if len(units) == len(headings) and _are_units(units, rows[0]) and len(rows) > 1:
+        del kept[0], rows[0]
+    else:
+        below = _headings(lines[start], delimiter) if header and start not in kept[:1] else []
+        units = [cell.strip("[]() ") for cell in below]
+        if not (len(units) == len(headings) and _are_units(units, "")):
+            stated = dict(_ECSV_UNIT.findall(notes))
+            units = [stated.get(heading, "") for heading in headings]
+    headings = [f"{h} [{u}]" if u.strip("-") else h for h, u in zip(headings, units, strict=True)]
+    table = Table(headings, rows, [k + 1 for k in kept], delimiter, notes)
     _check_widths(table)
     return table
 
 
+def _are_units(cells: list[str], row: str) -> bool:
+    known = {cell.lower() for cell in cells} <= {*UNITS, "", "-"}
+    return known or (row.count("[") + row.count("(") > 0 and not any(map(_VALUE.fullmatch, cells)))
+
+
+def _first_row(lines: Sequence[str], least: int) -> int | None:
+    """The first line that starts with a value, and has values in half its cells and `least` cells in all."""
+    for k, line in enumerate(lines):
+        for delimiter in _DELIMITERS if _holds_data(line) else ():
+            cells = [cell.strip() for cell in _cells(_NOTE.sub("", line[:10_000]), delimiter)]
+            values = [bool(_VALUE.fullmatch(cell)) for cell in cells if cell]
+            if len(values) >= least and values[0] and 2 * sum(values) >= len(values):
+                return k
+    return None
+
+
+def _delimiter(rows: list[str], width: int, stated: str | None, has_header: bool) -> str | None:
+    """The delimiter of the rows, which is not their header's if that was typed by hand."""
+
+    def fit(delimiter: str | None) -> tuple[int, int]:
+        cut = [[cell.strip() for cell in _cells(row, delimiter)] for row in rows]
+        whole = sum(len(cells) == width for cells in cut)
+        return whole, sum(bool(_VALUE.fullmatch(cell)) for cells in cut for cell in cells if len(cells) > 1)
+
+    if has_header and (stated is None or any(stated in row for row in rows)) and fit(stated) > (0, 0):
+        return stated
+    # A space beside a comma belongs to the comma, but a comma between digits may be a decimal one.
+    spaced = all(re.search(r"[^\s,;|]\s+[^\s,;|]", row) for row in rows) and fit(None)[0]
+    spaced = spaced and not any(":" in row for row in rows)
+    return max(("\t", ";", None, ",", "|") if spaced else _DELIMITERS, key=fit)
+
+
+def _without_note(row: str, delimiter: str | None, width: int) -> str:
+    bare = row if '"' in row else _NOTE.sub("", row)
+    # EDGES' programs put the number of spectra between the first row and its note.
+    return " ".join(bare.split()[:width]) if delimiter is None and " //" in row else bare
+
+
 def has_header(text: str) -> bool:
-    """Whether any of the first lines has words for cells."""
-    return find_header(text, lambda names: names[0][:1].isalpha()) is not None
+    """Whether the line above the first values has a word for each of them."""
+    lines = text[: 2**23].split("\n", MAX_TITLE_LINES)[:MAX_TITLE_LINES]
+    first = _first_row(lines, 2)
+    above = [line for line in lines[:first] if re.search(r"\w", line)]
+    if first is None or not above:
+        return bool(above)
+    widths = {len(_cells(_NOTE.sub("", lines[first]), delimiter)) for delimiter in _DELIMITERS} - {1}
+    candidates = (_headings(above[-1], delimiter) for delimiter in _DELIMITERS)
+    return any(len(cells) in widths and max(cell.count(" ") for cell in cells) < 3 for cells in candidates)
 
 
 def headless(text: str, names: list[str], first_line: int = 1) -> Table:
@@ -147,13 +221,10 @@ def headless(text: str, names: list[str], first_line: int = 1) -> Table:
     return table
 
 
-def _starts_data(cells: list[str], width: int) -> bool:
-    return len(cells) == width and all(re.fullmatch(r"[-+]?\.?\d[-+\d.,:eETZ ]*|nan", c) for c in cells)
-
-
 def _holds_data(line: str) -> bool:
     content = line.lstrip(' \t,;|"')
-    return bool(content.strip()) and (content[0] != "#" or bool(_SPREADSHEET_ERROR.match(content)))
+    is_comment = content.startswith(("#", "%", "!", "//")) and not _SPREADSHEET_ERROR.match(content)
+    return bool(content.strip(" \t-=+|")) and not is_comment
 
 
 def _check_widths(table: Table) -> None:
@@ -162,8 +233,8 @@ def _check_widths(table: Table) -> None:
     for line, cells in zip(table.lines, table.cells(), strict=True):
         if len(cells) != width and (len(cells) < named or "".join(cells[named:]).strip()):
             raise InputError(
-                f"Line {line} has {len(cells)} cells, but the header has {width}. Check for a cut or stray "
-                "line, and for decimal commas in a comma-separated file."
+                f"Line {line} has {len(cells)} cells, but {width} columns are named. Check for a cut or "
+                "stray line, and for decimal commas in a comma-separated file."
             )
 
 

@@ -33,7 +33,7 @@ def read(
         For text. Either headings by role, as in {"antenna_temperature": "T_cal [K]"}, or a heading for
         each column of a file that has none, as in ["freq [Hz]", "temperature", "weight"].
     load, polarisation
-        Which to take from a GSH5 file that has several. The default load is "ant".
+        Which to take from a GSH5 file or a table that has several. The default load is "ant".
     """
     if isinstance(columns, str):
         raise InputError(f"columns must be a list of headings, or headings by role; got {columns!r}.")
@@ -51,10 +51,20 @@ def _parse(content: bytes, columns: text.Columns, load: str | None, polarisation
         from xr21cm.spectra import gsh5
 
         if gsh5.recognises(content):
+            _refuse("GSH5", columns=columns)
             return gsh5.parse(content, load, polarisation)
     if content.startswith((sources.HDF5, *sources.NETCDF3)):
+        _refuse("NetCDF", columns=columns, load=load, polarisation=polarisation)
         return sources.read_netcdf(content)
-    return text.parse(sources.to_text(content), columns)
+    return text.parse(sources.to_text(content), columns, {"load": load, "polarisation": polarisation})
+
+
+def _refuse(kind: str, **options: object) -> None:
+    if given := [name for name, value in options.items() if value is not None]:
+        raise InputError(
+            f"{given[0]}= does not apply to a {kind} file. Leave it out, or open the file with xarray and "
+            "pass what you want of it to spectra.from_xarray."
+        )
 
 
 def _join(parts: list[tuple[Path, xr.Dataset]]) -> xr.Dataset:

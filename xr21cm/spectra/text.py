@@ -1,7 +1,10 @@
 """Spectra in delimited text: a row for each value, or a grid of frequencies and times."""
 
+import difflib
+import itertools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,9 +20,34 @@ from xr21cm.spectra.times import to_utc
 Columns = Mapping[str, str] | Sequence[str] | None
 _NUMBER = re.compile(r"([-+]?\d+[.,]?\d*(?:e[-+]?\d+)?) ?\[?([kmg]?hz)?\]?", re.IGNORECASE)
 _DATE = re.compile(r"\d+[-/.:]\d+[-/.:]\d+.*")
-# The EDGES pipeline names each value within its row, and ends with the time and the number of samples.
-_EDGES_ROW = re.compile(r"freq +\S+ tantenna ")
-_EDGES_NAMES = ["-", "freq", "-", "temperature", "-", "-", "-", "-", "-", "good", "time", "weight"]
+# The EDGES pipeline names each value within its row, and may end with the time and the number of samples.
+_EDGES_ROW = re.compile(r"(?m)^ *freq +\S+ +tantenna .*")
+_EDGES_TIME = re.compile(r"\d{4}:\d{3}(:\d\d){3}")
+_SITE_NOTE = (
+    r"(?im)(?:^\W*|[,;] *)(?:site[ _])?({}) *(?:[\[(](\w+)[\])])? *[:=] *([-+]?\d+\.?\d*) *([^,;\n]*)"
+)
+# What a title or comment may say that would change a column with no unit.
+_OTHER_UNITS = {
+    "freq": r"(?i)\b(in|units?\W*)\s*[kg]?hz\b|[\[(][kg]?hz[\])]|\bfreq\w*_[kg]?hz",
+    "antenna_temperature": r"(?i)(?<![\d.])(?<!\d )(\b|_)([muµ]k|millikelvin|dbm?|m?jy|celsius)\b",
+    "time": r"(?i:\b(local|standard|civil) time\b|\b(utc|gmt) ?[-+]0*[1-9])"
+    r"|\b(SAST|AWST|IST|CES?T|[ECMP][SD]T)\b",
+    "lst": r"(?i)\blst\W+(in )?(deg|rad)\w*",
+}
+# Columns that change the weights, and that only text can state. The rest are in ROLES.
+_WEIGHTS = {
+    "variance": "t?var(iance)?t?",
+    "integration_time": "t(int|exp)|(int|integration|exp|exposure)(time|s)?|duration",
+}
+_PLAIN = ("", "utc", "d", "day", "days", "s")
+_CHOICES = {"polarisation": "pol|pols|polari[sz]ation|feed", "load": "load"}
+_PATTERNS = {**{role: each.pattern for role, each in ROLES.items()}, **_WEIGHTS, **_CHOICES}
+# Words that betray a column which must not be passed over, and the roles that would account for it.
+_TELLING = {
+    r"err|sigma|std|uncert|^rms|^unc|^(d|delta)t": ("sigma", "variance"),
+    r"weight|^n(obs|int|spec|avg)|^counts?$|^hits$": ("weight", "sigma"),
+    r"flag|mask": ("flag", "good", "mask"),
+}
 
 
 def _is_header(names: list[str]) -> bool:
@@ -38,21 +66,30 @@ def _has_kelvin(names: list[str]) -> bool:
 
 def recognises(text: str) -> bool:
     """Whether `text` starts like a table of spectra."""
-    return bool(_EDGES_ROW.match(text)) or tables.find_header(text, _is_header) is not None
+    return bool(_EDGES_ROW.search(text, 0, 2**16)) or tables.find_header(text, _is_header) is not None
 
 
-def parse(text: str, columns: Columns) -> xr.Dataset:
-    """The table's variables under their roles' names, with the units that the headings give."""
+def parse(text: str, columns: Columns, choices: Mapping[str, str | None]) -> xr.Dataset:
+    """The table's variables under their roles' names, with the units that the headings give.
+
+    `choices` gives the value of "polarisation" and "load" whose rows to keep.
+    """
     table: tables.Table | None
-    if _EDGES_ROW.match(text):
-        table = tables.headless(text, _EDGES_NAMES)
+    if (row := _EDGES_ROW.search(text, 0, 2**16)) and columns is None:
+        table = tables.headless(re.sub(r"(?m)^ *#.*", "", text), _edges_names(row[0].split()))
     elif isinstance(columns, Mapping):
         wanted = {str(name).strip().lower() for name in columns.values()}
         table = tables.parse(text, lambda names: wanted <= {name.lower() for name in names})
         if table is None:
             raise InputError(f"No line has the headings {list(columns.values())}. Check columns=.")
     elif columns is not None:
+        for name in map(str, columns):
+            bare, usual = headings.split(name)[0], [*_PATTERNS, "temperature", "frequency"]
+            if not _role_of(name) and difflib.get_close_matches(bare, usual, cutoff=0.8):
+                raise unknown("column role", bare, usual)
         table = tables.parse(text, lambda names: False, [str(name) for name in columns])
+        if table is None:
+            raise InputError("No line starts with a number and holds a row of values. Check the file.")
     else:
         table = tables.parse(text, _is_header, None if tables.has_header(text) else ["freq", "temperature"])
     if table is None:
@@ -61,49 +98,155 @@ def parse(text: str, columns: Columns) -> xr.Dataset:
             "'temperature [K]', or pass columns= with a name for each."
         )
     roles = _roles(table.headings, columns if isinstance(columns, Mapping) else {})
-    if "freq" in roles and "antenna_temperature" in roles:
-        return _from_rows(table, roles)
-    return _from_grid(table, roles)
+    table = _chosen_rows(table, roles, choices)
+    for role in roles.keys() & _OTHER_UNITS.keys():
+        table.check_notes(roles[role], _OTHER_UNITS[role])
+    is_long = "freq" in roles and "antenna_temperature" in roles
+    ds = _from_rows(table, roles) if is_long else _from_grid(table, roles)
+    return _with_weights(ds).assign({name: value for name, value in _site(table.notes) if name not in ds})
+
+
+def _edges_names(cells: list[str]) -> list[str]:
+    """A heading for each cell of a row such as 'freq 50.0 tantenna 4858.5 K wt 1 2016:250:22:09:16 538'."""
+    names = ["-"] * len(cells)
+    for k, (before, cell) in enumerate(itertools.pairwise(cells), start=1):
+        if before == "tantenna":
+            names[k] = f"temperature [{cells[k + 1]}]" if k + 1 < len(cells) else "temperature"
+        elif before in ("freq", "wt"):
+            names[k] = before
+        elif _EDGES_TIME.fullmatch(cell):
+            names[k] = "time"
+        elif _EDGES_TIME.fullmatch(before):
+            names[k] = "integration_time"
+        elif "wt" in cells[: k - 1]:
+            names[k] = "label"
+    return names
+
+
+def _site(notes: str) -> Iterator[tuple[str, xr.Variable]]:
+    """The parts of a position that comments such as '# latitude = 30.8 S' give."""
+    for role in Site._fields:
+        if found := re.search(_SITE_NOTE.format(ROLES[role].pattern.replace("(", "(?:")), notes):
+            words = f"{found[2] or ''} {found[4]}".lower().replace("°", " ").split()
+            sides = {
+                word[0] for word in words if word in ("n", "s", "e", "w", "north", "south", "east", "west")
+            }
+            if any(word[0].isdigit() or word[0] in ":'" or word.startswith("rad") for word in words):
+                raise InputError(f"It says {found[0].strip()!r}. Write that in decimal degrees.")
+            if role != "height" or re.search(r"(?i)\blat", notes):
+                yield role, xr.Variable((), float(found[3]) * (-1 if sides & {"s", "w"} else 1))
+
+
+def _chosen_rows(
+    table: tables.Table, roles: dict[str, int], choices: Mapping[str, str | None]
+) -> tables.Table:
+    """The rows of one polarisation and one load. Their columns then leave `roles`."""
+    for role, choice in choices.items():
+        if role not in roles:
+            if choice is not None:
+                raise InputError(f"It has no {role} column to choose from. Leave {role} out.")
+            continue
+        column = roles.pop(role)
+        labels = [cells[column].strip().lower() for cells in table.cells()]
+        distinct = {label: label for label in labels}
+        if choice is None and len(distinct) > 1 and not (role == "load" and "ant" in distinct):
+            raise sources.MissingOption(f"Pass {role}= one of: {', '.join(list(distinct)[:20])}.")
+        wanted = choose(role, choice or ("ant" if "ant" in distinct else labels[0]), distinct)
+        keep = [label == wanted for label in labels]
+        rows, lines = (list(itertools.compress(each, keep)) for each in (table.rows, table.lines))
+        table = replace(
+            table,
+            rows=rows,
+            lines=lines,
+            headings=[*table.headings[:column], "-", *table.headings[column + 1 :]],
+        )
+    return table
+
+
+def _with_weights(ds: xr.Dataset) -> xr.Dataset:
+    if "variance" in ds:
+        unit = re.sub(r"(\^|\*\*)?[2²]$", "", ds.variance.attrs.get("units", ""))
+        if "sigma" in ds or (ds.variance < 0).any():
+            raise InputError(
+                "The variances are negative, or stand beside standard errors. Keep one, positive."
+            )
+        ds = ds.assign(sigma=np.sqrt(ds.variance).assign_attrs(units=unit))
+    if "integration_time" in ds:
+        ds = ds.assign(weight=ds.get("weight", 1) * ds.integration_time)
+    return ds.drop_vars(_WEIGHTS, errors="ignore")
+
+
+def _role_of(name: str) -> str | None:
+    return next(
+        (role for role, pattern in _PATTERNS.items() if name == role or headings.matching([name], pattern)),
+        None,
+    )
 
 
 def _roles(names: list[str], chosen: Mapping[str, str]) -> dict[str, int]:
     """The position of the column that plays each role."""
     roles = {}
     for key, name in chosen.items():
-        role = next((r for r in ROLES if key == r or headings.matching([key], ROLES[r].pattern)), None)
-        if role is None:
-            raise unknown("column role", key, ROLES)
+        if (role := _role_of(key)) is None:
+            raise unknown("column role", key, _PATTERNS)
         roles[role] = choose("column", name, {heading.lower(): k for k, heading in enumerate(names)})
     free = ["" if k in roles.values() else name for k, name in enumerate(names)]
     day, clock = headings.matching(free, "(utc)?date"), headings.matching(free, "time|utc")
     if len(day) == len(clock) == 1 and "time" not in roles:
         roles |= {"time": day[0], "clock": clock[0]}
-    for role, (pattern, _) in ROLES.items():
+    for role, pattern in _PATTERNS.items():
         if role not in roles and (k := headings.find(free, pattern, role)) is not None:
             roles[role] = k
     kelvin = [k for k, name in enumerate(names) if k not in roles.values() and _has_kelvin([name])]
     if len(kelvin) == 1:
         roles.setdefault("antenna_temperature", kelvin[0])
+    for k, name in enumerate(names):
+        for words, accounts in _TELLING.items():
+            if (
+                k not in roles.values()
+                and re.search(words, headings.split(name)[0])
+                and not roles.keys() & accounts
+            ):
+                raise sources.MissingOption(
+                    f"The column {name!r} may be the {accounts[0]} of the temperatures. Pass "
+                    f"columns={{{accounts[0]!r}: {name!r}}} if it is, and otherwise rename or remove it."
+                )
     return roles
 
 
 def _variable(table: tables.Table, roles: Mapping[str, int], role: str) -> xr.Variable:
     """One column, on the dimension `row`."""
     name, unit = headings.split(table.headings[roles[role]])
+    if role == "lst" and ":" in next(table.cells())[roles[role]]:
+        return xr.Variable("row", [_hours(cells[roles[role]]) for cells in table.cells()])
     if role != "time":
         (values,) = table.numbers([roles[role]], missing=role not in ("freq", "lst", *Site._fields))
+        if (
+            role != "flag"
+            and not (np.isfinite(values) & (values != 0 if role in ("sigma", "variance") else True)).any()
+        ):
+            raise InputError(
+                f"The column {table.headings[roles[role]]!r} holds no usable value. Fill it in, or remove it."
+            )
         return xr.Variable(
             "row", np.nan_to_num(values) if role == "flag" else values, {"units": unit} if unit else {}
         )
     parts = [roles[key] for key in ("time", "clock") if key in roles]
     codes, stamps = pd.factorize(np.array([" ".join(row[k] for k in parts).strip() for row in table.cells()]))
     if _NUMBER.fullmatch(stamps[0]) and not re.fullmatch(r"(19|20)\d{6}", stamps[0]):
-        return xr.Variable("row", to_utc(table.numbers(parts[:1])[0], unit or name))
+        return xr.Variable("row", to_utc(table.numbers(parts[:1])[0], name if unit in _PLAIN else unit))
+    stated = " ".join(headings.split(table.headings[k])[1] for k in parts)
     times = []
     for stamp, first in zip(stamps, np.unique(codes, return_index=True)[1], strict=True):
         with sources.blaming(f"Line {table.lines[first]}"):
-            times.append(to_utc(str(stamp)))
+            times.append(to_utc(str(stamp), stated))
     return xr.Variable("row", np.array(times)[codes])
+
+
+def _hours(cell: str) -> float:
+    if not re.fullmatch(r"\s*\d\d?:[0-5]\d(:[0-5]\d(\.\d*)?)?\s*", cell):
+        raise InputError(f"The LST {cell[:40]!r} is not hours:minutes:seconds. Correct it.")
+    return sum(float(part) / 60**k for k, part in enumerate(cell.split(":")))
 
 
 def _from_rows(table: tables.Table, roles: Mapping[str, int]) -> xr.Dataset:
@@ -115,8 +258,18 @@ def _from_rows(table: tables.Table, roles: Mapping[str, int]) -> xr.Dataset:
     sources.check_size(8 * len(variables) * shape[0] * shape[1])
     repeated = pd.Index(channel * shape[1] + spectrum).duplicated()
     if repeated.any():
+        row = repeated.argmax()
+        twin = np.flatnonzero((channel == channel[row]) & (spectrum == spectrum[row]))[0]
+        pairs = enumerate(
+            zip(*replace(table, rows=[table.rows[twin], table.rows[row]]).cells(), strict=False)
+        )
+        labels = [
+            f" It differs in {table.headings[k]!r} ({one} and {other}), which is no time."
+            for k, (one, other) in pairs
+            if one != other and k not in roles.values() and table.headings[k] != "-"
+        ]
         raise InputError(
-            f"Line {table.lines[repeated.argmax()]} repeats a frequency within one spectrum. "
+            f"Line {table.lines[row]} repeats a frequency within one spectrum.{''.join(labels[:1])} "
             "Remove it, or add a time column that tells the spectra apart."
         )
     # Rows that are left out count as flagged, unless they are just the end of an otherwise full table.
@@ -160,6 +313,8 @@ def _from_grid(table: tables.Table, roles: Mapping[str, int]) -> xr.Dataset:
             "Pass columns={'freq': ..., 'antenna_temperature': ...} with their headings."
         )
     variables = {role: _variable(table, roles, role) for role in roles if role != "clock"}
+    if found := re.search(_OTHER_UNITS["antenna_temperature"], table.notes):
+        raise InputError(f"A title or comment says {found[0]!r}, but a grid must be in K. Convert it.")
     variables["time" if "freq" in roles else "freq"] = axis
     temperature = (("column", "row"), table.numbers(others, missing=True))
     return xr.Dataset({**variables, "antenna_temperature": temperature})
