@@ -101,7 +101,7 @@ class Antenna:
         elevation, azimuth = np.arange(0, 91, 15), np.arange(0, 360, 30)
         text = ""
         for freq in self.FREQ:
-            gain = 10 * np.log10(power(90 - elevation[:, None], azimuth, freq) / 8)
+            gain = 10 * np.log10(power(90 - elevation[:, None], -azimuth, freq) / 8)
             text += f"#FREQUENCY {freq:3.0f} MHz amp in dB s11   -1.262 dB\n#     "
             text += "".join(f"{one:9d}" for one in elevation) + "\n"
             text += rows("az {:3d} " + cell * elevation.size, azimuth, *gain)

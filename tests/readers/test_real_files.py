@@ -23,9 +23,8 @@ def test_edges_beam(shared):
     assert_allclose(
         found.file_mean.sel(freq=[50, 100, 150, 200]), [1.0005, 0.9923, 0.9995, 1.0102], atol=1e-4
     )
-    assert_allclose(
-        found.directivity, np.load(shared / "data/beams/edges_mid.npz")["directivity"][:, :91], 1e-5
-    )
+    by_azimuth = found.directivity.sel(phi=-np.arange(360) % 360)
+    assert_allclose(by_azimuth, np.load(shared / "data/beams/edges_mid.npz")["directivity"][:, :91], 1e-5)
 
 
 def test_nec2c_output(shared):

@@ -9,6 +9,7 @@ import xarray as xr
 from xr21cm.beam.grid import from_grid
 from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import frequencies
+from xr21cm.core.settings import number
 
 
 def log_spiral() -> xr.Dataset:
@@ -40,6 +41,7 @@ def gaussian(
     frequencies in MHz. A chromaticity of 0 gives an achromatic beam and 1 a diffraction-limited one.
     """
     freq = frequencies(freq)
+    fwhm, reference_freq = number(fwhm, "fwhm", "degree"), number(reference_freq, "reference_freq", "MHz", 0)
     widths = fwhm * (freq / reference_freq) ** -chromaticity
     if not (np.isfinite(widths).all() and widths.min() >= 2):
         raise InputError(f"The beam's narrowest width is {widths.min():.3g} degrees. It must be at least 2.")

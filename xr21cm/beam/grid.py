@@ -40,9 +40,12 @@ def from_grid(directivity: Any, *, freq: Any, theta: Any, phi: Any) -> xr.Datase
         raise InputError(f"The beam has over {MAX_VALUES:,} values. Use a coarser grid or fewer channels.")
     if np.iscomplexobj(directivity):
         raise InputError("directivity is complex. Give power: the squared magnitude of the field.")
+    unit = str(getattr(directivity, "unit", getattr(directivity, "units", "")))
+    if unit.lower().startswith("db"):
+        raise InputError(f"directivity is in {unit}. Give linear power: 10**(dB / 10).")
     if isinstance(directivity, xr.DataArray) and set(directivity.dims) == {"freq", "theta", "phi"}:
         directivity = directivity.transpose("freq", "theta", "phi")
-    power = np.asarray(directivity, dtype=np.float64)
+    power = np.asarray(np.ma.filled(np.ma.asarray(directivity, dtype=np.float64), np.nan))
     by_freq, by_theta = np.argsort(freq), np.argsort(theta)
     # Folding a repeated 360-degree column onto 0 keeps the first of the two.
     folded, by_phi = np.unique(np.round(phi, 6) % 360, return_index=True)
@@ -100,7 +103,7 @@ def at_frequencies(beam: xr.Dataset, freq: Floats) -> xr.DataArray:
     """The directivity at ascending `freq`, by a cubic spline between the beam's own channels."""
     directivity = beam.directivity.transpose("freq", "theta", "phi").sortby("freq")
     own = frequencies(directivity.freq)
-    nearest = np.abs(own - freq[:, None]).argmin(axis=1)
+    nearest = np.searchsorted((own[1:] + own[:-1]) / 2, freq)
     # The tolerance lets an axis that passed through float32 match.
     matched = np.isclose(own[nearest], freq, rtol=2e-7, atol=0)
     if matched.all():
@@ -117,10 +120,9 @@ def at_frequencies(beam: xr.Dataset, freq: Floats) -> xr.DataArray:
             "chromaticity. Solve it at more frequencies, or use its own.",
             stacklevel=3,
         )
-    from scipy.interpolate import CubicSpline
+    from scipy.interpolate import make_interp_spline
 
-    blend = CubicSpline(own, np.eye(own.size))(freq)
-    power = np.tensordot(blend, directivity.to_numpy(), 1)
+    power = make_interp_spline(own, directivity.to_numpy(), min(3, own.size - 1))(freq)
     # A spline can dip just below zero beside a null.
     np.maximum(power, 0, out=power)
     coords = {"freq": freq, "theta": directivity.theta, "phi": directivity.phi}

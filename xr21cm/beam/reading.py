@@ -13,6 +13,7 @@ from xr21cm.beam.folding import SYMMETRIES, Layout, lay_out
 from xr21cm.beam.formats import beamfits, cst_source, cst_text, edges, feko, healpix, hfss, nec, netcdf
 from xr21cm.beam.formats.pattern import File, Pattern
 from xr21cm.beam.grid import MAX_VALUES, from_grid, solid_angles
+from xr21cm.beam.tilting import tilted, upright_turn
 from xr21cm.core.errors import InputError, choose
 from xr21cm.core.quantities import frequencies, in_units
 from xr21cm.io import headings, sources
@@ -32,8 +33,9 @@ def read(
 ) -> xr.Dataset:
     """A beam from FEKO, CST, HFSS, EDGES, NEC2, beamfits, HEALPix FITS or NetCDF files, gzipped or not.
 
-    The file's z axis is the zenith and its x axis is east. Each channel is scaled to integrate to 4 pi.
-    `file_mean(freq)` keeps the file's own mean over the sphere, which for a gain is the efficiency.
+    The solver's global z axis is the zenith and its x axis is east, and a file's own axes are used.
+    Each channel is scaled to integrate to 4 pi. `file_mean(freq)` keeps the file's own mean over the
+    sphere, which for a gain is the efficiency.
 
     Parameters
     ----------
@@ -42,10 +44,10 @@ def read(
     freq
         MHz for each pattern in order, where neither the files nor their names state it.
     freq_unit
-        The unit of the number in CST's file names, as in "farfield (f=50) [1].txt".
+        The unit of a bare number, as in CST's "farfield (f=50) [1].txt" or a column named "EW_50".
     polarisation
         The default is "total", or the x feed of a beamfits file. Others are "theta", "phi", "left",
-        "right", "yy" and so on, as the file allows.
+        "right", "yy" or a feed's name, as the file allows.
     symmetry
         What completes a part of the circle: the mirror plane "xz" or "yz", both of them ("quadrant"),
         "half-turn" or "axial".
@@ -83,6 +85,8 @@ def _read_file(path: Path, polarisation: str | None, request: str | None) -> tup
             "It is cut short, or in none of the beam formats: "
             f"{', '.join(known.NAME for known in FORMATS)}. For arrays, use beam.from_grid."
         )
+    if request is not None and reader is not feko:
+        raise InputError(f"It is {reader.NAME}, and only FEKO's files have requests. Leave request out.")
     patterns = list(reader.patterns(File(path, content, polarisation, request)))
     if not patterns:
         raise InputError("It holds no pattern. Copy or export it again.")
@@ -97,8 +101,11 @@ def format_of(content: bytes) -> ModuleType | None:
 
 
 def _frequencies(found: Sequence[tuple[Path, Pattern]], freq: Any, unit: str | None) -> list[float]:
+    scale = headings.factor(unit or "", headings.MEGAHERTZ, "freq_unit")
+    if unit and (freq is not None or not any(one.number or "(f=" in path.name for path, one in found)):
+        raise InputError("freq_unit is only for bare numbers in the files or their names. Leave it out.")
     if freq is None:
-        return [_named_frequency(path, unit) if one.freq is None else float(one.freq) for path, one in found]
+        return [_own_frequency(path, one, unit, scale) for path, one in found]
     given = frequencies(freq).tolist()
     if len(given) != len(found):
         raise InputError(f"freq has {len(given)} values, but the files hold {len(found)} patterns.")
@@ -108,10 +115,11 @@ def _frequencies(found: Sequence[tuple[Path, Pattern]], freq: Any, unit: str | N
     return given
 
 
-def _named_frequency(path: Path, unit: str | None) -> float:
+def _own_frequency(path: Path, pattern: Pattern, unit: str | None, scale: float) -> float:
     name = re.sub(r"(\(f=[\d.]+)\)", lambda match: f"{match[1]}{unit or ''})", path.name)
-    if stated := headings.stated_frequency(name):
-        return stated
+    bare = pattern.number and pattern.number * scale
+    if stated := pattern.freq or bare or headings.stated_frequency(name):
+        return float(stated)
     hint = ", or freq_unit= for the number in its name" if "(f=" in path.name else ""
     raise sources.MissingOption(f"{path}: It does not state its frequency. Pass freq= in MHz{hint}.")
 
@@ -144,8 +152,13 @@ def _assemble(channels: dict[float, list[tuple[Path, Pattern]]], symmetry: str, 
                     "frequency's. Check that it is not cut short, and export all on one grid."
                 )
             power[k] = layout.arrange(samples)
-    with sources.blaming(paths[0]):
-        beam = from_grid(power, freq=list(channels), theta=layout.theta, phi=layout.phi + turn)
     mean = np.tensordot(power, solid_angles(layout.theta, layout.phi), 2) / (4 * np.pi)
+    with sources.blaming(paths[0]):
+        axes, phi = np.array([part.axes for entries in channels.values() for _, part in entries]), layout.phi
+        if np.ptp(axes, axis=0).max() > 1e-6:
+            raise InputError("The patterns are stated in different axes. Export all in one set.")
+        if (own_turn := upright_turn(axes[0])) is None:
+            power, phi = tilted(power, layout.theta, phi, axes[0])
+        beam = from_grid(power, freq=list(channels), theta=layout.theta, phi=phi + turn + (own_turn or 0))
     attrs = {"long_name": f"mean over the sphere of the file's {parts[0].quantity}"}
     return beam.assign(file_mean=("freq", mean, attrs))

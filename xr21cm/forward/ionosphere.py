@@ -1,7 +1,7 @@
 """A stratified ionosphere: a D layer that absorbs and emits, and a parabolic F layer that refracts.
 
 The layers and the absorption are those of Shen et al. (arXiv:2011.10517). Rays follow Snell's law for
-spherical shells, and keep their brightness.
+spherical shells, and keep their brightness, which that paper's do not.
 """
 
 from collections.abc import Iterator, Mapping

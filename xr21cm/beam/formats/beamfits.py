@@ -32,7 +32,12 @@ def patterns(file: File) -> Iterator[Pattern]:
     feeds = {name: codes.index(code) for code, name in _FEEDS.items() if code in codes}
     if not feeds:
         raise InputError(f"It has only the cross products {codes}. Write it with xx or yy.")
-    chosen = file.component(feeds | {name[0]: k for name, k in feeds.items() if name != "pi"})
+    # Where the file says which way its feeds point, they are also known as ee and nn.
+    pointing = beam.get_x_orientation_from_feeds()
+    compass = {
+        pyuvdata.utils.polnum2str(codes[k], x_orientation=pointing): k for k in feeds.values() if pointing
+    }
+    chosen = file.component(feeds | compass | {name[0]: k for name, k in feeds.items() if name != "pi"})
     power = beam.data_array[:, chosen].real.sum(axis=0).reshape(beam.Nfreqs, -1).astype(float)
     if not np.isfinite(power).all():
         raise InputError("The primary HDU has NaN or infinite values. Set them to 0 if they have no power.")

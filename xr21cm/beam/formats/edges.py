@@ -1,4 +1,7 @@
-"""The EDGES collaboration's text layout: gain in dB, with a row for each azimuth."""
+"""The EDGES collaboration's text layout: gain in dB, with a row for each azimuth.
+
+Its azimuth runs clockwise from the dipole's axis, as both of the collaboration's pipelines read it.
+"""
 
 import re
 from collections.abc import Iterator
@@ -37,7 +40,7 @@ def patterns(file: File) -> Iterator[Pattern]:
 
 @lru_cache(maxsize=1)
 def _directions(elevation: bytes, azimuth: bytes) -> tuple[Floats, Floats]:
-    phi, theta = np.meshgrid(np.frombuffer(azimuth), 90 - np.frombuffer(elevation)[::-1])
+    phi, theta = np.meshgrid(-np.frombuffer(azimuth), 90 - np.frombuffer(elevation)[::-1])
     return theta.ravel(), phi.ravel()
 
 

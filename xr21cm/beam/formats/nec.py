@@ -11,13 +11,15 @@ from xr21cm.io import sources, tables
 
 NAME = "NEC2 output"
 _FREQUENCY = re.compile(r"FREQUENCY *[:=] *(\d*\.\d+E[-+]\d+) *MH[Zz]")
-_UNITS = re.compile(r"DEGREES +DEGREES .*VOLTS/M +DEGREES *\n")
+_UNITS = re.compile(r"DEGREES +DEGREES .*VOLTS(/M)? +DEGREES *\n")
 _ROW = re.compile(r"(?:LINEAR|RIGHT|LEFT) +\d\.\d+E")
 _END = re.compile(r"\n *(?:\n|(?:\*+ )?DATA CARD)|\Z")
 
 
 def recognises(head: str) -> bool:
-    return "numerical electromagnetics code" in head
+    return bool(
+        re.search(r"numerical electromagnetics code|- (structure specification|radiation patterns) -", head)
+    )
 
 
 def patterns(file: File) -> Iterator[Pattern]:
@@ -25,6 +27,11 @@ def patterns(file: File) -> Iterator[Pattern]:
     if "RUN TIME" not in text[-2000:]:
         last = text.count("\n") + 1
         raise InputError(f"It stops at line {last} without NEC's closing RUN TIME. Let the solver finish.")
+    if wave := re.search(r"PLANE WAVE +(- +)?THETA", text):
+        line = text.count("\n", 0, wave.start()) + 1
+        raise InputError(
+            f"Line {line} excites it by a plane wave, so its patterns are of scattering. Feed it."
+        )
     freq, line, done = None, 1, 0
     for title in re.finditer("RADIATION PATTERNS ?-", text):
         before = _without_rows(text[done : title.start()], line)

@@ -38,6 +38,10 @@ class Pattern(NamedTuple):
     quantity: str
     # Whether the file vouches for its own length. If not, an incomplete sphere means a cut.
     counted: bool = False
+    # The file's x, y and z axes as rows, in those of the ground.
+    axes: Floats = np.eye(3)
+    # A frequency for which the file gives no unit.
+    number: float | None = None
 
 
 def from_decibels(values: Floats) -> Floats:
