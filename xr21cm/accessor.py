@@ -40,8 +40,10 @@ if TYPE_CHECKING:
     import xr21cm.plots.inputs
     import xr21cm.plots.spectra
     import xr21cm.plots.tables
+    import xr21cm.receiver.calibration
     import xr21cm.simulation.simulation
     import xr21cm.spectra.binning
+    import xr21cm.spectra.flagging
     import xr21cm.spectra.selection
     import xr21cm.study.maps
     import xr21cm.study.mixture
@@ -61,6 +63,8 @@ class Reach(_Base):
     def __init__(self, ds: xr.Dataset) -> None:
         self._ds = ds
 
+    calibrate = xr21cm.receiver.calibration.calibrate
+    flag = xr21cm.spectra.flagging.flag
     select = xr21cm.spectra.selection.select
     bin = xr21cm.spectra.binning.bin
     integrate = xr21cm.spectra.binning.integrate

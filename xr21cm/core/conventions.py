@@ -11,6 +11,7 @@ FORMAT_VERSION = 1
 
 _KELVIN = {
     "antenna_temperature": "antenna temperature",
+    "calibration_offset": "change in offset for one deviation of each calibration error",
     "foreground_temperature": "antenna temperature without signal or noise",
     "ground_temperature": "ground temperature",
     "receiver_temperature": "receiver temperature",
@@ -25,6 +26,7 @@ _KELVIN = {
 _DIMENSIONLESS = {
     "directivity": "directivity",
     "amplitude_index": "amplitude region of each pixel",
+    "calibration_gain": "change in gain for one deviation of each calibration error",
     "flag_probability": "probability that the datum is corrupt",
     "ground_fraction": "share of the beam on the ground",
     "ground_reflectivity": "power reflectivity of the ground",

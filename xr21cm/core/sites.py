@@ -20,6 +20,10 @@ class Site(NamedTuple):
 SITES: Mapping[str, Site] = {
     "reach": Site(-30.83875, 21.37492, 1150.0),
     "edges": Site(-26.714778, 116.605528),
+    "eigsep": Site(39.247699, -113.40266, 1800.0),  # Marjum Pass, from EIGSEP's software
+    "leda": Site(37.239777, -118.281667, 1183.5),  # the OVRO-LWA, from pyuvdata
+    "mist": Site(79.3798, -90.99885),  # the McGill Arctic Research Station, from arXiv:2504.14444
+    "prizm": Site(-46.88694, 37.819638),  # Marion Island, from PRIZM's software
 }
 FRAMES: Mapping[str, str] = {
     **dict.fromkeys(["galactic", "g"], "galactic"),

@@ -33,7 +33,7 @@ def write_netcdf(ds: xr.Dataset, path: PathLike) -> None:
     computed = cf.conforming(ds.compute())
     with replacing(path) as draft:
         try:
-            computed.to_netcdf(draft)
+            computed.to_netcdf(draft, auto_complex=True)
         except RuntimeError as error:
             # That is how netCDF4 reports a full disk.
             raise OSError(f"Could not write {path}, perhaps because the disk is full ({error})") from error
