@@ -201,7 +201,7 @@ def test_cut_templates_are_refused(bench):
     )
     cuts = {
         "amplitude_region axis": ds.isel(amplitude_region=[0]),
-        "beam_mode axis": ds.isel(beam_mode=[0, 1]),
+        "beam_ensemble changed": ds.isel(beam_mode=[0, 1]),
         "uniform_kernel": ds.drop_vars("uniform_kernel"),
     }
     for message, cut in cuts.items():

@@ -7,7 +7,7 @@ import xarray as xr
 from scipy import stats
 
 import xr21cm
-from xr21cm.models.signals import FlattenedGaussian
+from xr21cm.components.signals.analytic import FlattenedGaussian
 from xr21cm.spectra.tracing import untraced
 
 THETA = np.array([2.6, 2.75, 2.9, 0.1, 90, 12, 0.03])

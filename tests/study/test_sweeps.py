@@ -6,7 +6,7 @@ import pytest
 import xarray as xr
 
 import xr21cm
-from xr21cm.models.signals import GAUSSIAN
+from xr21cm.components.signals.analytic import GAUSSIAN
 from xr21cm.study import jobs
 
 

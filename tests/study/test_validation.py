@@ -17,7 +17,9 @@ def test_null_bayes_factor_of_the_reference_pair(shared):
     ds = ds.assign(noise_level=0.025, foreground_temperature=0 * ds.antenna_temperature)
     # This foreground makes the null data come out as the reference's own.
     noise = null_data(ds, model_options(), seed=0, draw=0).antenna_temperature
-    result = ds.assign(foreground_temperature=ds.antenna_temperature - noise).reach.validate(workers=1)
+    result = ds.assign(foreground_temperature=ds.antenna_temperature - noise).reach.validate(
+        workers=1, priors="paper"
+    )
     assert float(result.log_bayes_null) == pytest.approx(-1.22, abs=0.15)
     assert float(result.log_bayes_detection) == pytest.approx(-1.22, abs=0.15)
     assert result.log_bayes_null_error <= 0.05
@@ -27,7 +29,7 @@ def test_null_bayes_factor_of_the_reference_pair(shared):
 
 def test_98_mK_of_residuals_fail_on_25_mK_of_noise(shared):
     ds = xr.load_dataset(shared / "cases/evidence/spiral_down_recursive06_signal_fit21.nc")
-    posterior = ds.assign(noise_level=0.025).reach.fit(precision=0.2)
+    posterior = ds.assign(noise_level=0.025).reach.fit(precision=0.2, priors="paper")
     rms = float((posterior.antenna_temperature - posterior.model_temperature).std())
     assert rms == pytest.approx(0.098, abs=0.003)
     assert residual_quantile(posterior) < 1e-100

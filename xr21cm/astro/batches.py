@@ -32,6 +32,7 @@ class ModelSignal(Signal):
     """The signal of a physical model, which is costly. `physics` is its constants, or a name for them."""
 
     physics: Any = None
+    costly = True
 
 
 def coordinate(name: str, values: Any) -> xr.Variable:

@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Simulate, fit, print the recovered signal beside the injected one, and write the results."""
-    from xr21cm.study.jobs import whole_number
+    from xr21cm.core.errors import whole_number
 
     seed = whole_number("--seed", args.seed, least=0)
     folder = args.output or Path(_FOLDER)

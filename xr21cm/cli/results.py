@@ -18,6 +18,8 @@ from xr21cm.cli.output import save_figure
 from xr21cm.cli.remarks import CAPTIONS, parameter_table, prior_edges
 from xr21cm.cli.report import Report, Section
 from xr21cm.cli.study import Study, Window
+from xr21cm.core.antennas import suffixes
+from xr21cm.core.errors import whole_number
 from xr21cm.fitting.fit import fit
 from xr21cm.fitting.model import build_model
 from xr21cm.fitting.options import ModelOptions, model_options
@@ -25,9 +27,9 @@ from xr21cm.forward.partition import kernel, partition_jointly
 from xr21cm.io.files import write_netcdf
 from xr21cm.io.sources import blaming
 from xr21cm.plots.style import sky_source
-from xr21cm.study.antennas import Antennas, suffixes
+from xr21cm.study.antennas import Antennas
 from xr21cm.study.estimates import estimate
-from xr21cm.study.jobs import Plan, whole_number
+from xr21cm.study.jobs import Plan
 from xr21cm.study.null import with_null_inputs
 from xr21cm.study.running import FitBar
 from xr21cm.study.sweeps import partitions, prepare, sweep

@@ -38,10 +38,20 @@ def choose(kind: str, name: object, options: Mapping[str, T]) -> T:
     return options[key]
 
 
-def check_seed(seed: object) -> None:
-    """Refuse a seed that NumPy cannot use or a file cannot hold."""
-    if not (isinstance(seed, numbers.Integral) and 0 <= int(seed) < 2**63):
-        raise InputError(f"seed must be a whole number, zero or more; got {seed!r}.")
+def whole_number(name: str, value: object, least: int = 1, most: int | None = None) -> int:
+    """`value` as an int from `least` to `most`, or to the largest that a file can hold."""
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, numbers.Integral)
+        or not least <= int(value) <= (most or 2**63 - 1)
+    ):
+        span = f" from {least} to {most:,}" if most else f", {least or 'zero'} or more"
+        raise InputError(f"{name} must be a whole number{span}; got {value!r}.")
+    return int(value)
+
+
+def check_seed(seed: object) -> int:
+    return whole_number("seed", seed, least=0)
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

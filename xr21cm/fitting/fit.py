@@ -47,12 +47,14 @@ def fit(
     foreground : default "regions"
         "regions" uses the kernel. "edges-linear", "edges-physical", "edges-polynomial", "linlog" and
         "log-polynomial" are for beam-corrected spectra, and None is for spectra with no foreground.
+        Your own is a `Foreground` or a `LinearForeground`.
     terms : default 5
         The number of terms of a polynomial foreground.
     systematic : default None
         "sinusoid" or a `Signal`, added to the spectrum of each antenna.
     noise_model : default "gaussian"
-        "gaussian", "known" (fixed at `noise_level`), "radiometric", "student-t" or "generalised-normal".
+        "gaussian", "known" (fixed at `noise_level`), "radiometric", "student-t", "generalised-normal", or
+        a `NoiseLaw`.
     receiver_temperature
         K, added to the data for radiometric noise. The default is the Dataset's, or else 0.
     rfi : default False
@@ -63,6 +65,9 @@ def fit(
         Whether to fit a spectrum of unresolved sources that the sky map lacks.
     beam_modes
         How many modes of a `beam_ensemble` to allow for, strongest first. The default is all.
+    components
+        Further parts of the model, in any order: "curvature", "regional-curvature", or your own `Foreground`,
+        `LinearForeground`, `Gain` or `Likelihood`.
     priors
         By parameter name: `Uniform`, `LogUniform`, `Normal`, a (low, high) pair, or a number to fix it.
         "paper" gives Table 2 of Tutt et al. 2026, and ["paper", {...}] changes some of those.
@@ -108,7 +113,7 @@ def fit(
 
 def _misfits(model: Model, posterior: xr.Dataset) -> Iterator[str]:
     antennas = [part for part in model.parts if isinstance(part, Antenna)]
-    counts = [np.count_nonzero(each.measurement.weight) for each in antennas]
+    counts = [np.count_nonzero(each.draft.measurement.weight) for each in antennas]
     if len(antennas) == len(model.parts) and sum(counts) < model.problem.dimension:
         yield (
             f"{sum(counts)} data cannot fix {model.problem.dimension} parameters, so the posterior is mostly "

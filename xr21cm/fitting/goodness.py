@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
+from xr21cm.core import antennas
 from xr21cm.spectra import averaging
 
 _UNLIKELY = 1e-4
@@ -42,8 +43,9 @@ def goodness_of_fit(ds: xr.Dataset, heavy_tailed: bool) -> dict[str, xr.Variable
     }
 
 
-def misfits(posterior: xr.Dataset, suffix: str) -> Iterator[str]:
-    """A message if the residuals of the antenna whose names end in `suffix` are not like its noise."""
+def misfits(posterior: xr.Dataset, owner: int | None) -> Iterator[str]:
+    """A message if the residuals of an antenna are not like its noise."""
+    suffix = antennas.variable("", owner)
     count, correlation = (float(posterior[name + suffix]) for name in ("data_count", "residual_correlation"))
     chi_squared = float(posterior.get("reduced_chi_squared" + suffix, 0))
     remedy = "The model does not describe the data, so the errors mean little. Try more regions or terms."

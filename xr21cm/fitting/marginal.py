@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from xr21cm.core.quantities import Floats
 from xr21cm.fitting.antenna import Antenna
 from xr21cm.fitting.model import Model
-from xr21cm.models.beam_marginal import BeamMarginal
+from xr21cm.models.beam_marginal import BeamMarginal, BeamModel
 from xr21cm.samplers.compiling import compiled
 from xr21cm.samplers.evidence.reweighting import POINTS, reweighted, thinned
 from xr21cm.samplers.problem import Problem, log_prior
@@ -58,10 +58,10 @@ def _about(model: Model, z: Floats) -> Problem:
     values, features = _state(model.problem, z)
     blocks = []
     for part, block, own in zip(model.parts, model.problem.blocks, features, strict=True):
-        if isinstance(part, Antenna) and part.beam and isinstance(block, BeamMarginal):
-            frozen = part.beam.about(own, part.beam.coefficients(own, float(values[part.beam.noise.key])))
+        if isinstance(part, Antenna) and isinstance(beam := part.assembled, BeamModel):
+            frozen = beam.about(own, beam.coefficients(own, float(values[beam.noise.key])))
             # The modes' large templates are on the device already.
-            block = jax.device_put(replace(frozen, modes=block.modes))
+            block = jax.device_put(replace(frozen, modes=cast(BeamMarginal, block).modes))
         blocks.append(block)
     return replace(model.problem, blocks=tuple(blocks))
 

@@ -8,16 +8,18 @@ import jax
 import numpy as np
 import xarray as xr
 
-from xr21cm.components.measurement import Measurement, measure
+from xr21cm.components.draft import Draft
+from xr21cm.components.measurement import measure
+from xr21cm.core.antennas import owners
 from xr21cm.core.conventions import ATTRIBUTES
 from xr21cm.core.errors import InputError, unknown
 from xr21cm.core.quantities import Floats
-from xr21cm.fitting import antenna
+from xr21cm.fitting.antenna import Antenna
 from xr21cm.fitting.options import ModelOptions, model_options
 from xr21cm.models.parameters import Parameter, Registry
 from xr21cm.models.priors import prior_choice
 from xr21cm.models.terms import Formula
-from xr21cm.samplers.problem import Problem, Transform
+from xr21cm.samplers.problem import Block, Problem, Transform
 
 MAX_PARAMETERS = 300
 _RESERVED = ("antenna", "bound", "draw", "galaxy_bin", "healpix", "parameter", "point", "term")
@@ -37,6 +39,20 @@ class Part(Protocol):
 
     def describe(self, draws: Mapping[str, Floats], best_features: Any) -> xr.Dataset:
         """Its share of the posterior Dataset."""
+
+
+@dataclass(frozen=True)
+class _OtherData:
+    """The part of a component that brings data of its own."""
+
+    block: Block
+    name: str
+    owner: None = None
+
+    def describe(self, draws: Mapping[str, Floats], best_features: Any) -> xr.Dataset:
+        return xr.Dataset(
+            {f"{self.name}_{name}": ("draw", each, {"units": "1"}) for name, each in draws.items()}
+        )
 
 
 @dataclass(frozen=True)
@@ -104,39 +120,28 @@ def build_model(datasets: Sequence[xr.Dataset], options: ModelOptions) -> Model:
     channels = [each.freq for each in measurements]
     band = min(map(np.min, channels), default=np.inf), max(map(np.max, channels), default=-np.inf)
     registry = Registry(choice.named, choice.paper, band)
-    _check_same_regions(measurements)
-    antenna.check_effects(measurements, options)
-    index = antenna.index_prior(measurements, choice.paper)
     with jax.enable_x64(True):
+        for each in options.parts:
+            each.check(measurements)
         parts: list[Part] = [
-            antenna.build(each, options, registry, index, None if len(measurements) == 1 else position)
-            for position, each in enumerate(measurements)
+            Antenna(Draft(each, measurements, registry, owner), options.parts)
+            for each, owner in zip(measurements, owners(len(measurements)), strict=True)
         ]
         if functions or depths:
             from xr21cm.fitting import galaxies
 
             parts += galaxies.build(functions, depths, options, registry)
+        costly = len(parts) > len(spectra)
+        parts += [
+            _OtherData(block, each.name) for each in options.parts if (block := each.other_data(registry))
+        ]
         parameters = registry.ordered()
         names = list(dict.fromkeys(each.name for each in parameters))
-        for name in registry.overrides.keys() - set(names):
+        for name in registry.overrides.keys() - set(names) - registry.taken:
             raise unknown("parameter", name, names)
         if taken := set(names) & {*ATTRIBUTES, *_RESERVED}:
             raise InputError(f"The posterior uses the names {sorted(taken)} itself. Rename those parameters.")
-        costly = len(parts) > len(spectra) or hasattr(options.signal, "physics")
         return Model(jax.device_put(_problem(parameters, parts, costly)), parameters, parts, options)
-
-
-def _check_same_regions(measurements: list[Measurement]) -> None:
-    for name, step in (("region_bounds", "partition"), ("amplitude_bounds", "partition_amplitude")):
-        bounds = [np.asarray(each.ds.get(name, [])) for each in measurements if "region_bounds" in each.ds]
-        if any(
-            each.shape != bounds[0].shape or not np.allclose(each, bounds[0], rtol=0, atol=1e-9)
-            for each in bounds
-        ):
-            raise InputError(
-                "The antennas share one sky, so they need the same regions. Partition one, and pass its "
-                f"boundaries to the others with .reach.{step}(edges=first.{name})."
-            )
 
 
 def _problem(parameters: list[Parameter], parts: list[Part], costly: bool) -> Problem:
@@ -158,8 +163,10 @@ def _problem(parameters: list[Parameter], parts: list[Part], costly: bool) -> Pr
             f"The model has {dimension} free parameters. A fit takes from 1 to {MAX_PARAMETERS}."
         )
     blocks = tuple(part.block for part in parts)
-    formulas = jax.tree.leaves(blocks, is_leaf=lambda node: isinstance(node, Formula))
-    differentiable = all(each.differentiable for each in formulas if isinstance(each, Formula))
+    leaves = jax.tree.leaves(blocks, is_leaf=lambda node: isinstance(node, Formula))
+    formulas = [each for each in leaves if isinstance(each, Formula)]
+    differentiable = all(each.differentiable for each in formulas)
+    costly = costly or any(each.costly for each in formulas)
     costly = (costly or not differentiable) and counts["outer"] > 0
     return Problem(
         tuple(transforms), blocks, dimension, counts["inner"], counts["noise"], differentiable, costly

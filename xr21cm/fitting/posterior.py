@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 from scipy.special import ndtr
 
+from xr21cm.core.antennas import owned
 from xr21cm.core.conventions import label
 from xr21cm.core.quantities import Floats
 from xr21cm.fitting.edges import pressed_edges
@@ -22,7 +23,7 @@ from xr21cm.samplers.weights import effective_size, remoteness, systematic_count
 
 DRAWS = 4095  # with the best point, a whole number of batches
 MAX_POINTS = 20_000
-_SHARED_DIMS = {"draw", "region", "amplitude_region", "bound", "pixel"}
+_SHARED_DIMS = {"draw", "region", "amplitude_region", "bound", "pixel", "sky_mode", "sky_freq"}
 
 
 @compiled
@@ -104,7 +105,7 @@ def _described(model: Model, derived: list[dict[str, Floats]], features: Any) ->
                 name for name in ds.data_vars if str(name).startswith("true_") and not ds[name].dims
             } - own_truths
             names = {*ds.variables, *ds.dims} - shared - _SHARED_DIMS - {"healpix", "reference_freq"}
-            ds = ds.rename({name: f"{name}_{part.owner}" for name in names})
+            ds = owned(ds, part.owner, names)
         parts.append(ds)
     if len(parts) == 1:
         return parts[0]

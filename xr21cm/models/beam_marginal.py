@@ -6,7 +6,7 @@ a hundredth as much. Its residuals guide the samplers.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -17,10 +17,10 @@ from jax.custom_batching import sequential_vmap
 from jax.scipy.linalg import solve_triangular
 
 from xr21cm.core.quantities import Floats
-from xr21cm.models.likelihood import Spectra, member_spectra, spectra_block, weighted
-from xr21cm.models.noise import GaussianNoise
-from xr21cm.models.terms import Term, Variation
-from xr21cm.samplers.problem import Values, static
+from xr21cm.models.likelihood import Spectra, model_spectra, spectra_block, weighted
+from xr21cm.models.noise import GaussianNoise, MarginalNoise
+from xr21cm.models.terms import Term, Variation, member_spectra
+from xr21cm.samplers.problem import Block, Values, static
 
 
 @jax.custom_jvp
@@ -66,10 +66,9 @@ class BeamMarginal:
     """A `Block` whose residuals are those along the frozen modes, and then what is left of each datum."""
 
     spectra: Spectra
-    noise: GaussianNoise
+    noise: MarginalNoise  # with the singular values of the frozen H
     modes: Modes
     directions: Any  # (row, mode): the left singular vectors of the frozen H
-    strengths: Any  # its singular values
     folded: Any  # the z that the terms of `spectra` include
     frozen_shift: Any  # the frozen H times that z
     exact: bool = static(default=True)
@@ -86,22 +85,21 @@ class BeamMarginal:
         return jnp.concatenate([along, rows - self.directions @ along])
 
     def weights(self, values: Values, misfit: Array) -> Array:
-        spreads = jnp.pad(self.strengths, (0, misfit.size - self.strengths.size))
-        return 1 / jnp.hypot(values[self.noise.key], spreads)
+        return self.noise.weights(values, misfit)
 
     def log_likelihood(self, values: Values, misfit: Array) -> Array:
-        level = values[self.noise.key]
         if self.exact:
             left, z, whitener = self._solved(values, self.features(values, self.hold(values)))
-            return self.noise.log_likelihood(values, left) - 0.5 * z @ z + jnp.log(jnp.diag(whitener)).sum()
-        along, left = jnp.split(misfit, [self.strengths.size])
-        growth = 1 + (self.strengths / level) ** 2
-        spread = ((along / level) ** 2 / growth + jnp.log(growth)).sum()
-        return self.noise.log_likelihood(values, left) - 0.5 * spread
+            return (
+                self.noise.white.log_likelihood(values, left)
+                - 0.5 * z @ z
+                + jnp.log(jnp.diag(whitener)).sum()
+            )
+        return self.noise.log_likelihood(values, misfit)
 
     def _solved(self, values: Values, features: tuple[Array, ...]) -> tuple[Array, Array, Array]:
         """The residuals at the best z, that z, and the whitener of its precision."""
-        modes, variance = self.modes(features), values[self.noise.key] ** 2
+        modes, variance = self.modes(features), values[self.noise.white.key] ** 2
         rows = self.spectra.misfit(features) + modes @ self.folded
         whitener = _whitener(jnp.eye(self.folded.size) + modes.T @ modes / variance)
         z = (whitener @ (rows @ modes / variance)) @ whitener
@@ -109,15 +107,15 @@ class BeamMarginal:
 
     def derived(self, values: Values, features: tuple[Array, ...], misfit: Array) -> dict[str, Array]:
         left, z, whitener = self._solved(values, features)
-        level = values[self.noise.key]
+        level = values[self.noise.white.key]
         # The scatter of z about its best value adds one variance for each mode that the data pin.
         pinned = z.size - (whitener**2).sum()
         kept = self.spectra.derived(values, features, misfit)
-        return {**kept, "square_residual": left @ left + pinned * level**2, "level": level}
+        return {**kept, "square_residual": left @ left + pinned * level**2}
 
 
 class BeamModel:
-    """Makes the `BeamMarginal` of (channel, time) `data` about any point."""
+    """Makes the `BeamMarginal` of (channel, time) `data` about any point, and first about `values`."""
 
     def __init__(
         self,
@@ -126,11 +124,16 @@ class BeamModel:
         terms: Sequence[Term],
         variations: Sequence[Variation],
         noise: GaussianNoise,
-        signal: int | None,
+        values: Values,
     ) -> None:
         self.data, self.weight, self.terms, self.variations = data, weight, terms, variations
-        self.noise, self.signal = noise, signal
-        self.modes = _modes(terms, variations, weight)
+        self.noise, self.modes = noise, _modes(terms, variations, weight)
+        plain = self._spectra(terms)
+        features = plain.features(values, tuple(None for _ in terms))
+        self.block: Block = self.about(features, np.zeros(variations[0].template.shape[-1]))
+
+    def spectra(self, features: Sequence[Any], level: float) -> Floats:
+        return model_spectra(self.varied(self.coefficients(features, level)), features)
 
     def varied(self, z: Floats) -> list[Term]:
         """The terms for the beam with these mode coefficients."""
@@ -149,11 +152,12 @@ class BeamModel:
         frozen = self.modes(features)
         directions, strengths, _ = np.linalg.svd(frozen, full_matrices=False)
         spectra = self._spectra(self.varied(z))
-        return BeamMarginal(spectra, self.noise, self.modes, directions, strengths, z, frozen @ z)
+        return BeamMarginal(
+            spectra, MarginalNoise(self.noise, strengths), self.modes, directions, z, frozen @ z
+        )
 
     def _spectra(self, terms: Sequence[Term]) -> Spectra:
-        block = spectra_block(self.data, self.weight, terms, self.noise, compress=False)
-        return replace(block, signal=self.signal)
+        return spectra_block(self.data, self.weight, terms, self.noise, compress=False)
 
 
 def _modes(terms: Sequence[Term], variations: Sequence[Variation], weight: Floats) -> Modes:

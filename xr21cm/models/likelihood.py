@@ -11,15 +11,10 @@ from jax import Array
 
 from xr21cm.core.quantities import Floats
 from xr21cm.models.noise import Noise
-from xr21cm.models.terms import Formula, Scaled, Term
-from xr21cm.samplers.problem import Values, static
+from xr21cm.models.terms import Formula, Modulated, Scaled, Term, member_spectra
+from xr21cm.samplers.problem import Block, Values, static
 
 _VALUES_PER_QR = 2**22
-
-
-def member_spectra(basis: Any, features: Any, channels: int, subchannels: int) -> Any:
-    """A term's spectra on (channel, subchannel, member)."""
-    return features.reshape(channels, subchannels, -1) if basis is None else basis @ features.T
 
 
 @jax.tree_util.register_dataclass
@@ -51,7 +46,7 @@ class Spectra:
     """A `Block` for spectra: weighted data minus the sum of the terms, under a noise model."""
 
     target: Any
-    formulas: tuple[Formula | Scaled, ...]
+    formulas: tuple[Formula | Scaled | Modulated, ...]
     responses: tuple[Response, ...]
     noise: Noise
     signal: int | None = static(default=None)  # the position of the signal among the terms
@@ -89,9 +84,10 @@ def spectra_block(
     """
     root = np.sqrt(weight)
     formulas = tuple(term.formula for term in terms)
+    signal = next((k for k, term in enumerate(terms) if term.source == "signal"), None)
     if compress and noise.compressible and data.shape[1] > 1:
         target, responses = _compressed(data, root, terms)
-        return Spectra(target, formulas, responses, noise)
+        return Spectra(target, formulas, responses, noise, signal)
     templates = [weighted(term.template, root) for term in terms]
     responses = tuple(
         Response(_design(template, term.basis).T.copy())
@@ -99,7 +95,7 @@ def spectra_block(
         else Response(template, term.basis)
         for term, template in zip(terms, templates, strict=True)
     )
-    return Spectra(weighted(data, root).ravel(), formulas, responses, noise)
+    return Spectra(weighted(data, root).ravel(), formulas, responses, noise, signal)
 
 
 def weighted(values: Floats, root: Floats) -> Floats:
@@ -157,6 +153,17 @@ def _compressed(data: Floats, root: Floats, terms: Sequence[Term]) -> tuple[Floa
             )
             column += design.shape[1]
     return np.concatenate([target.ravel(), merged[:, -1]]), tuple(responses[k] for k in range(len(terms)))
+
+
+class PlainModel:
+    """The likelihood of (channel, time) `data` with nothing integrated out."""
+
+    def __init__(self, data: Floats, weight: Floats, terms: Sequence[Term], noise: Noise) -> None:
+        self.terms = terms
+        self.block: Block = spectra_block(data, weight, terms, noise)
+
+    def spectra(self, features: Sequence[Any], level: float) -> Floats:
+        return model_spectra(self.terms, features)
 
 
 def model_spectra(terms: Sequence[Term], features: Sequence[Any]) -> Floats:

@@ -8,7 +8,6 @@ from typing import Any, ClassVar, Protocol
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.scipy.special import gammaln
 
 from xr21cm.samplers.problem import Values, static
 
@@ -53,23 +52,38 @@ class GaussianNoise:
         return {"square_residual": (misfit * misfit).sum()}
 
 
-def normal_density(square: Array, _: Any) -> tuple[Array, Array]:
-    """At a squared standard residual: ln of the density, and the inverse variance of a Gaussian stand-in."""
-    return -0.5 * (square + math.log(2 * math.pi)), jnp.ones_like(square)
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class MarginalNoise:
+    """`GaussianNoise`, plus an error of known deviation along each of the leading rows."""
+
+    white: GaussianNoise
+    strengths: Any  # those deviations
+    compressible: ClassVar[bool] = False
+
+    def log_likelihood(self, values: Values, misfit: Array) -> Array:
+        level, (along, left) = values[self.white.key], jnp.split(misfit, [self.strengths.size])
+        growth = 1 + (self.strengths / level) ** 2
+        return (
+            self.white.log_likelihood(values, left)
+            - 0.5 * ((along / level) ** 2 / growth + jnp.log(growth)).sum()
+        )
+
+    def weights(self, values: Values, misfit: Array) -> Array:
+        return 1 / jnp.hypot(
+            values[self.white.key], jnp.pad(self.strengths, (0, misfit.size - self.strengths.size))
+        )
+
+    def derived(self, values: Values, misfit: Array) -> dict[str, Array]:
+        level = values[self.white.key]
+        kept = (level * self.weights(values, misfit)) ** 2
+        # The scatter of the errors about their best values adds one variance for each that the data pin.
+        return {"square_residual": ((kept * misfit) ** 2 + (1 - kept) * level**2).sum()}
 
 
-def student_density(square: Array, freedom: Array) -> tuple[Array, Array]:
-    peak = gammaln((freedom + 1) / 2) - gammaln(freedom / 2) - 0.5 * jnp.log(math.pi * freedom)
-    return peak - (freedom + 1) / 2 * jnp.log1p(square / freedom), (freedom + 1) / (freedom + square)
-
-
-def generalised_density(square: Array, power: Array) -> tuple[Array, Array]:
-    log_width = (gammaln(1 / power) - gammaln(3 / power)) / 2
-    # The floor keeps the slope finite at the cusp.
-    fall = jnp.exp(power * (0.5 * jnp.log(square + 1e-60) - log_width))
-    # Reweighting by the true slope is singular at the cusp, and overshoots for powers above 2.
-    stand_in = (0.2 + 0.8 * square) ** (jnp.minimum(power, 2) / 2 - 1)
-    return -math.log(2) - log_width - gammaln(1 + 1 / power) - fall, stand_in
+def normal_density(residual: Array) -> tuple[Array, Array]:
+    """At standard residuals: ln of the density, and the inverse variance of a Gaussian stand-in."""
+    return -0.5 * (residual**2 + math.log(2 * math.pi)), jnp.ones_like(residual)
 
 
 @jax.tree_util.register_dataclass
@@ -81,17 +95,17 @@ class PointwiseNoise:
     """
 
     root_weight: Any  # of each row, 0 where flagged
-    log_range: Any  # of a corrupt datum in K
-    density: Callable[[Array, Any], tuple[Array, Array]] = static()  # noqa: RUF009
     key: str = static()
-    shape_key: str | None = static()
-    rfi_key: str | None = static()
+    density: Callable[..., tuple[Array, Array]] = static(default=normal_density)  # noqa: RUF009
+    shape_keys: tuple[tuple[str, str], ...] = static(default=())  # its arguments' names, and their keys
+    log_range: Any = 0.0  # of a corrupt datum in K
+    rfi_key: str | None = static(default=None)
     compressible: ClassVar[bool] = False
 
     def _judge(self, values: Values, misfit: Array, level: Array) -> tuple[Array, Array, Array]:
         """Per datum: ln L, the chance that it is clean, and the inverse variance of its stand-in."""
-        shape = values[self.shape_key] if self.shape_key else None
-        clean, inverse_variance = self.density((misfit * (1 / level)) ** 2, shape)
+        shape = {name: values[key] for name, key in self.shape_keys}
+        clean, inverse_variance = self.density(misfit * (1 / level), **shape)
         clean = clean + jnp.log(jnp.where(self.root_weight > 0, self.root_weight, 1)) - jnp.log(level)
         if not self.rfi_key:
             return clean, jnp.ones_like(clean), inverse_variance

@@ -6,7 +6,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from xr21cm.core import antennas
 from xr21cm.core.errors import InputError
+from xr21cm.core.quantities import Floats
 from xr21cm.models.priors import Distribution, Normal, Prior, as_prior, support
 
 Role = Literal["inner", "outer", "noise"]
@@ -35,7 +37,7 @@ class Parameter:
 
     @property
     def key(self) -> str:
-        return self.name if self.owner is None else f"{self.name}@{self.owner}"
+        return antennas.key(self.name, self.owner)
 
     @property
     def free(self) -> bool:
@@ -47,9 +49,18 @@ class Parameter:
         return min(lows), max(highs)
 
     @property
+    def middle(self) -> Floats:
+        """The prior's median, in the parameter's shape."""
+        medians = [
+            each.shape.value(0.5 * each.shape.bounded) if isinstance(each, Distribution) else each
+            for each in self.priors
+        ]
+        return np.array(medians if self.dim else medians[0], dtype=float)
+
+    @property
     def labels(self) -> list[str]:
         """One column name for each entry."""
-        stem = self.name if self.owner is None else f"{self.name}_antenna{self.owner}"
+        stem = antennas.column(self.name, self.owner)
         return [f"{stem}_{k}" for k in range(len(self.priors))] if self.dim else [stem]
 
     def within(self, low: float, high: float) -> "Parameter":
@@ -87,6 +98,7 @@ class Registry:
     paper: bool = False
     band: tuple[float, float] = (np.inf, -np.inf)
     parameters: dict[str, Parameter] = field(default_factory=dict)
+    taken: set[str] = field(default_factory=set)
 
     def declare(
         self,
@@ -112,6 +124,15 @@ class Registry:
                 "and your own parameters names that the model does not use."
             )
         return known
+
+    def take(self, name: str) -> Any:
+        """The user's prior, if any, for parameters that are integrated out and so never declared."""
+        self.taken.add(name)
+        return self.overrides.get(name)
+
+    def middle(self) -> dict[str, Any]:
+        """The median of every prior, by key."""
+        return {key: each.middle for key, each in self.parameters.items()}
 
     def ordered(self) -> list[Parameter]:
         """All parameters, in the order of a sampler's coordinates."""

@@ -6,7 +6,7 @@ one subchannel.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,9 +16,11 @@ from jax import Array
 from xr21cm.core.quantities import Floats
 from xr21cm.models.parameters import Parameter, Registry, Role
 from xr21cm.models.power_law import expand
-from xr21cm.models.spectral import Signal
+from xr21cm.models.spectral import Spectrum
 from xr21cm.models.traced import traced
 from xr21cm.samplers.problem import static
+
+Source = Literal["foreground", "sources", "signal", "fixed", "other"]
 
 
 @jax.tree_util.register_dataclass
@@ -31,6 +33,7 @@ class Formula:
     keys: tuple[tuple[str, str], ...] = static()
     held: bool = static(default=False)  # whether it depends on no inner parameter
     differentiable: bool = static(default=True)
+    costly: bool = static(default=False)
 
     def __call__(self, values: Mapping[str, Any], earlier: Sequence[Array] = ()) -> Array:
         arguments = {name: values[key] for name, key in self.keys}
@@ -55,6 +58,29 @@ class Scaled:
         return _outer(features, departures) if self.has_basis else features[..., None] * departures
 
 
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Modulated:
+    """An earlier term's spectra times (`factor` - 1). Each column of the factor serves a run of members."""
+
+    basis: Any  # that term's
+    factor: Formula
+    source: int = static()
+    sizes: tuple[int, int] = static()  # channels and subchannels
+    held: ClassVar[bool] = False
+
+    def __call__(self, values: Mapping[str, Any], earlier: Sequence[Array] = ()) -> Array:
+        spectra = member_spectra(self.basis, earlier[self.source], *self.sizes)
+        change = self.factor(values).reshape(*self.sizes, -1) - 1
+        changed = spectra * jnp.repeat(change, spectra.shape[2] // change.shape[2], axis=2)
+        return changed.reshape(-1, spectra.shape[2])
+
+
+def member_spectra(basis: Any, features: Any, channels: int, subchannels: int) -> Any:
+    """A term's spectra on (channel, subchannel, member)."""
+    return features.reshape(channels, subchannels, -1) if basis is None else basis @ features.T
+
+
 def _outer(coefficients: Array, factors: Array) -> Array:
     return (coefficients[:, None] * factors[:, None]).reshape(-1, coefficients.shape[1])
 
@@ -64,11 +90,14 @@ class Term(NamedTuple):
 
     With a `basis` (channel, subchannel, order), `formula` gives the members' coefficients as (member, order).
     Without one, it gives their spectra on the flattened subchannels, with any members last.
+    `source` says what emits it, and `variable` names the Dataset's variable that is its template, if one is.
     """
 
     template: Floats
     basis: Floats | None
-    formula: Formula | Scaled
+    formula: Formula | Scaled | Modulated
+    source: Source = "other"
+    variable: str | None = None
 
 
 class Variation(NamedTuple):
@@ -109,18 +138,24 @@ def regions_term(kernel: Floats, x: Floats, beta: Parameter, factor: Parameter |
     """Each region's kernel times its own power law, and each entry of `factor` (Tutt et al. 2026, Eq. 7)."""
     basis, constants = power_law_basis(x, beta)
     if factor is None:
-        return Term(kernel, basis, Formula(constants, index_powers, keys_of(beta)))
+        return Term(kernel, basis, Formula(constants, index_powers, keys_of(beta)), "foreground")
     keys = (*keys_of(beta), ("factor", factor.key))
-    return Term(kernel, basis, Formula(constants, _scaled_index_powers, keys))
+    return Term(kernel, basis, Formula(constants, _scaled_index_powers, keys), "foreground")
 
 
 def _one(_: None) -> Array:
     return jnp.ones((1, 1))
 
 
-def constant_term(values: Floats) -> Term:
-    """A term that is the same (channel, time) `values` whatever the parameters."""
-    return Term(values[:, :, None, None], np.ones((len(values), 1, 1)), Formula(None, _one, (), True))
+def constant_term(template: Floats) -> Term:
+    """A term that is its `template` whatever the parameters."""
+    return Term(
+        template,
+        np.ones_like(template[:, 0]),
+        Formula(None, _one, (), True),
+        "fixed",
+        "offset",
+    )
 
 
 def scaled_term(terms: Sequence[Term], variation: Variation, parameter: Parameter, stated: float) -> Term:
@@ -130,22 +165,21 @@ def scaled_term(terms: Sequence[Term], variation: Variation, parameter: Paramete
     return Term(template.reshape(*template.shape[:3], -1), basis, formula)
 
 
+def modulated_term(terms: Sequence[Term], position: int, factor: Formula) -> Term:
+    """The change in one of `terms` when it is multiplied by `factor`."""
+    term = terms[position]
+    formula = Modulated(term.basis, factor, position, (len(term.template), term.template.shape[2]))
+    return term._replace(basis=None, formula=formula)
+
+
 def spectrum_formula(
-    signal: Signal, freq: Floats, registry: Registry, role: Role = "outer", owner: int | None = None
+    spectrum: Spectrum, freq: Floats, registry: Registry, role: Role, owner: int | None
 ) -> Formula:
-    """Declare the parameters of `signal`, and give its spectrum at the flattened `freq`."""
-    parameters = [
-        registry.declare(
-            name,
-            prior,
-            role,
-            units=signal.units.get(name, "1"),
-            owner=owner,
-            natural_edges=signal.natural_edges(name),
-        )
-        for name, prior in signal.default_priors(registry.band, registry.paper).items()
-    ]
-    constants = signal.prepare(freq.ravel(), {each.name: each.priors[0] for each in parameters})
-    signal.check(freq.ravel())
-    function = traced(signal.function, constants, names=signal.priors)
-    return Formula(constants, function, keys_of(*parameters), role != "inner", signal.differentiable)
+    """Declare the parameters of `spectrum`, and give it at the flattened `freq`."""
+    parameters = spectrum.declare(registry, role, owner)
+    constants = spectrum.prepare(freq.ravel(), {each.name: each.priors[0] for each in parameters})
+    function = traced(spectrum, constants, parameters)
+    spectrum.check_shape(getattr(function, "shape", (freq.size,)), freq)
+    return Formula(
+        constants, function, keys_of(*parameters), role != "inner", spectrum.differentiable, spectrum.costly
+    )

@@ -8,7 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from xr21cm.core.antennas import each_antenna
 from xr21cm.core.errors import InputError
+from xr21cm.fitting.goodness import kept_weights
 from xr21cm.plots.style import (
     BLUE,
     COLOURS,
@@ -23,8 +25,7 @@ from xr21cm.plots.style import (
     signed,
     with_others,
 )
-from xr21cm.study.antennas import each_antenna
-from xr21cm.study.jobs import band, kept_weights, mean_residual
+from xr21cm.study.jobs import band, mean_residual
 from xr21cm.study.residuals import THRESHOLD
 
 

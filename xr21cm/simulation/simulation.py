@@ -6,6 +6,18 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xr21cm.components import catalogue
+from xr21cm.components.base import Component, in_order
+from xr21cm.components.foregrounds.map_error import MapError
+from xr21cm.components.foregrounds.point_sources import point_sources as unresolved_sources
+from xr21cm.components.instrument.beam_modes import BeamModes
+from xr21cm.components.instrument.systematic import SYSTEMATICS, Systematic
+from xr21cm.components.noise.gaussian import NoiseModel
+from xr21cm.components.noise.heavy_tails import GENERALISED, STUDENT
+from xr21cm.components.noise.interference import Interference
+from xr21cm.components.signals.analytic import SIGNALS
+from xr21cm.components.signals.cosmic import Cosmic
+from xr21cm.components.world import World
 from xr21cm.core.conventions import label
 from xr21cm.core.errors import InputError, check_seed
 from xr21cm.core.quantities import in_units
@@ -13,26 +25,31 @@ from xr21cm.core.settings import is_off, number
 from xr21cm.forward import surroundings
 from xr21cm.forward.response import check_observation, sky_response
 from xr21cm.forward.shares import channel_shares
-from xr21cm.models import noise_laws
-from xr21cm.models.signals import SIGNALS, SYSTEMATICS
-from xr21cm.models.spectral import Signal
-from xr21cm.simulation import injections
 from xr21cm.spectra import averaging, binning, tracing
 
-# Each effect has a stream of its own, so that adding one leaves the noise and the others as they were.
-_MAP, _BEAM, _RFI = 1, 2, 3
 
-
-def foreground(ds: xr.Dataset, beam_error: xr.DataArray | None = None) -> tuple[xr.DataArray, xr.DataArray]:
-    """The full-resolution sky through the beam, and the response to a uniform sky, binned like `ds`."""
+def stated_foreground(ds: xr.Dataset) -> xr.DataArray:
+    """The full-resolution sky and the ground through the beam, binned like `ds`."""
     check_observation(ds)
-    found = surroundings.templates(ds, sky_response, with_modes=beam_error is not None)
+    return _spectra(World(ds, ds, sky_response, 0), resolved=True)[0]
+
+
+def _spectra(world: World, resolved: bool) -> tuple[xr.DataArray, xr.DataArray]:
+    """The noise-free data of a world, without its signal and with it."""
+    ds, error = world.actual, world.beam_error
+    found = surroundings.templates(ds, world.look, with_modes=error is not None)
     emission, sky_fraction, offset = (
-        found[name] if beam_error is None else found[name] + xr.dot(found[f"{name}_per_mode"], beam_error)
+        found[name] if error is None else found[name] + xr.dot(found[f"{name}_per_mode"], error)
         for name in ("emission", "sky_fraction", "offset")
     )
-    total = averaging.as_data(ds, emission + offset)
-    return averaging.whole_channels(total), averaging.as_data(ds, sky_fraction)
+    sky_fraction = averaging.as_data(ds, sky_fraction) * world.gain
+    clean = averaging.as_data(ds, emission + offset) * world.gain
+    clean = sum((sky_fraction * each for each in world.sky_wide), clean)
+    clean = sum((channel_shares(ds) * each for each in world.after_beam), clean)
+    both = clean, clean if world.signal is None else clean + sky_fraction * world.signal
+    times = [] if resolved or "lst" not in ds.dims else ["lst"]
+    clean, data = (averaging.whole_channels(each).mean(times, skipna=False) for each in both)
+    return clean, data
 
 
 def simulate(
@@ -42,7 +59,7 @@ def simulate(
     seed: int | None = None,
     resolved: bool = False,
     *,
-    noise_model: str = "gaussian",
+    noise_model: Any = "gaussian",
     noise_shape: float | None = None,
     receiver_temperature: float | None = None,
     rfi: Any = None,
@@ -50,6 +67,8 @@ def simulate(
     point_sources: Any = None,
     map_error: Any = None,
     beam_error: Any = None,
+    foreground: Any = None,
+    components: Any = None,
 ) -> xr.Dataset:
     """Add `antenna_temperature`, `foreground_temperature`, `noise_level` and the injected truth.
 
@@ -67,7 +86,7 @@ def simulate(
         Whether to give one spectrum per `lst` instead of their average.
     noise_model
         "gaussian"; "radiometric", for which `noise` is the deviation at a system temperature of 1000 K;
-        "student-t", for which it is the scale; or "generalised-normal".
+        "student-t", for which it is the scale; "generalised-normal"; or a `NoiseLaw` with its values.
     noise_shape
         The degrees of freedom of Student's t, or the power of the generalised normal.
     receiver_temperature
@@ -81,73 +100,45 @@ def simulate(
         `fraction`, the `angle` in degrees on which it varies, and an `offset` in K.
     beam_error
         True draws the beam from the modes of its ensemble. A list gives their coefficients.
+    foreground
+        Your own `Foreground` or `LinearForeground`, with its values, in the place of the sky.
+    components
+        Further parts with their values, as in `{"name": "curvature", "value": -0.05}` or `gain(slope=0.01)`.
     """
     if resolved and "lst" not in ds.dims:
         raise InputError("resolved=True needs the lst dimension. Simulate before you integrate.")
     check_observation(ds)
     ds = _keeping_flags(ds, resolved)
     seed = secrets.randbits(31) if seed is None else seed
-    check_seed(seed)
-    truth: dict[str, Any] = {}
-    actual = ds
-    if not is_off(map_error):
-        sky, truth = injections.true_sky(ds, map_error, np.random.default_rng([seed, _MAP]))
-        actual = ds.assign(sky_temperature=sky)
-    if not is_off(beam_error):
-        rng = np.random.default_rng([seed, _BEAM])
-        truth["true_beam_error"] = injections.beam_coefficients(ds, beam_error, rng)
-    clean, sky_fraction = foreground(actual, truth.get("true_beam_error"))
-    if "lst" in ds.dims and not resolved:
-        clean, sky_fraction = clean.mean("lst"), sky_fraction.mean("lst")
-    channels = averaging.channel_freq(ds)
-
-    def through(template: xr.DataArray, source: Signal) -> tuple[xr.DataArray, xr.DataArray]:
-        spectrum = channels.copy(data=source.temperature(channels.to_numpy())).drop_attrs(deep=False)
-        if not np.isfinite(spectrum).all():
-            raise InputError(f"The {source.name} signal is NaN or infinite at {source.values}. Change those.")
-        truth.update(_truth(source))
-        return averaging.whole_channels(template * spectrum), spectrum
-
-    if not is_off(point_sources):
-        clean = clean + through(sky_fraction, injections.point_source_spectrum(point_sources))[0]
+    effects = (map_error, MapError), (point_sources, unresolved_sources), (rfi, Interference)
+    parts: list[Component] = [make(given) for given, make in effects if not is_off(given)]
+    parts += [] if is_off(beam_error) else [BeamModes(values=beam_error)]
+    parts += [] if signal is None else [Cosmic(catalogue.valued_spectrum("signal", signal, SIGNALS))]
     if systematic is not None:
-        shares = channel_shares(ds)
-        shares = shares if resolved or "lst" not in shares.dims else shares.mean("lst")
-        clean = clean + through(shares, injections.valued_signal("systematic", systematic, SYSTEMATICS))[0]
-    data = clean
-    if signal is not None:
-        signal = injections.valued_signal("signal", signal, SIGNALS)
-        seen, spectrum = through(sky_fraction, signal)
-        mean = spectrum.mean("subchannel") if "subchannel" in spectrum.dims else spectrum
-        data, truth["true_signal_temperature"] = clean + seen, mean.assign_attrs(signal=signal.name)
-    ds, data = _with_noise(ds, data, noise, seed, noise_model, noise_shape, receiver_temperature)
-    if not is_off(rfi):
-        truth["true_rfi_temperature"] = injections.spikes(rfi, data, np.random.default_rng([seed, _RFI]))
-        data = data + truth["true_rfi_temperature"]
+        parts.append(Systematic(catalogue.valued_spectrum("systematic", systematic, SYSTEMATICS)))
+    if not isinstance(foreground, Component | None):
+        raise InputError("foreground must be your own Foreground or LinearForeground, with its values.")
+    parts += [*catalogue.foreground(foreground), *catalogue.components(components)]
+    parts.append(_noise_model(noise_model, noise_shape, receiver_temperature))
+    catalogue.check_together(parts)
+    world = World(ds, ds, sky_response, check_seed(seed))
+    for each in in_order(parts):
+        each.simulate(world)
+    clean, data = _spectra(world, resolved)
+    world.stated = _with_level(ds, data, noise)
+    for corrupt in world.corruptions:
+        data = corrupt(data)
     data = data.drop_attrs(deep=False).assign_attrs(seed=seed, source="simulated")
-    ds = ds.assign(antenna_temperature=data, foreground_temperature=clean, **truth)
+    ds = world.stated.assign(antenna_temperature=data, foreground_temperature=clean, **world.truth)
     return label(tracing.traced(ds if resolved else averaging.mark_averaged(ds)))
 
 
-def _with_noise(
-    ds: xr.Dataset, data: xr.DataArray, noise: Any, seed: int, name: str, shape: Any, receiver: Any
-) -> tuple[xr.Dataset, xr.DataArray]:
-    """`ds` with the record of the noise, and `data` with a draw of it."""
-    name, ds = noise_laws.noise_model_name(name), _with_level(ds, data, noise)
-    if (shape is None) == (name in noise_laws.SHAPED):
+def _noise_model(given: Any, shape: Any, receiver_temperature: Any) -> NoiseModel:
+    model = catalogue.noise_model(given, receiver_temperature)
+    shaped = next((each for each in (STUDENT, GENERALISED) if each is model), None)
+    if (shape is None) != (shaped is None):
         raise InputError("Give noise_shape with 'student-t' or 'generalised-normal' noise, and only then.")
-    if shape is not None:
-        shape = number(shape, "noise_shape", low=0.1, high=1e6)
-        ds["true_noise_shape"] = (), shape, {"long_name": "injected noise_shape", "noise_model": name}
-    deviation = ds.noise_level.item()
-    if name == "radiometric" or receiver is not None:
-        ds["receiver_temperature"] = receiver = noise_laws.check_receiver(receiver or 0, name)
-        deviation = deviation * noise_laws.radiometric_factor(data, receiver)
-    if not ds.noise_level:
-        return ds, data
-    weight = averaging.data_weights(ds)
-    draws = noise_laws.draw_noise(np.random.default_rng(seed), name, shape, data.shape)
-    return ds, data + deviation * xr.DataArray(draws, dims=data.dims) / np.sqrt(weight.where(weight > 0))
+    return shaped(noise_shape=number(shape, "noise_shape", low=0.1, high=1e6)) if shaped else model
 
 
 def _with_level(ds: xr.Dataset, data: xr.DataArray, noise: Any) -> xr.Dataset:
@@ -179,10 +170,3 @@ def _keeping_flags(ds: xr.Dataset, resolved: bool) -> xr.Dataset:
     if "weight" in ds.variables:
         integrated["weight"] = integrated.weight / ds.sizes["lst"]
     return integrated
-
-
-def _truth(signal: Signal) -> dict[str, Any]:
-    return {
-        f"true_{name}": ((), value, {"long_name": f"injected {name}", "units": signal.units.get(name, "1")})
-        for name, value in signal.values.items()
-    }

@@ -1,4 +1,4 @@
-"""Several antennas in one study: the list that comes in, and each one's variables in a result."""
+"""The list of antennas that comes into a study."""
 
 import contextlib
 import itertools
@@ -43,30 +43,3 @@ def check_one_sky(antennas: Antennas) -> None:
     for (one, other), name in itertools.product(itertools.pairwise(mapped), _SKY):
         if not np.array_equal(one.get(name, []), other.get(name, [])):
             raise InputError(f"The antennas differ in {name}. Give xr21cm.observe the same sky for each.")
-
-
-def suffixes(count: int) -> list[str]:
-    """What the names of each antenna's variables end in, as in a posterior."""
-    return [""] if count == 1 else [f"_{k}" for k in range(count)]
-
-
-def together(parts: Antennas) -> xr.Dataset:
-    """One Dataset with each antenna's variables and channels under its position."""
-    renamed = [
-        ds.rename({name: f"{name}{suffix}" for name in {*ds.data_vars, "freq"} & set(ds.variables)})
-        for ds, suffix in zip(parts, suffixes(len(parts)), strict=True)
-    ]
-    return xr.merge(renamed, compat="override", join="exact", combine_attrs="override")
-
-
-def each_antenna(result: xr.Dataset) -> list[xr.Dataset]:
-    """`result` for each of its antennas, with that one's variables under their plain names."""
-    count = next(k for k in itertools.count() if f"freq_{k}" not in result.dims)
-    views = []
-    for k in range(count):
-        names = map(str, {*result.variables, *result.dims})
-        plain = {name: name.removesuffix(f"_{k}") for name in names if name.endswith(f"_{k}")}
-        # A user's parameters may be named a and a_1.
-        own = result.rename({old: new for old, new in plain.items() if new not in result.variables})
-        views.append(own.isel(antenna=k, missing_dims="ignore"))
-    return views or [result]

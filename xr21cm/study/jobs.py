@@ -1,15 +1,21 @@
 """One fit as a task that can be sent to a worker, and the few numbers that are kept of it."""
 
-import functools
+import site
+import sys
 import warnings
-from dataclasses import dataclass, fields
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import cloudpickle
 import numpy as np
 import xarray as xr
 
-from xr21cm.core.errors import ConvergenceWarning, InputError, MisfitWarning
+from xr21cm.components import catalogue
+from xr21cm.core.antennas import each_antenna, together
+from xr21cm.core.errors import ConvergenceWarning, InputError, MisfitWarning, whole_number
 from xr21cm.fitting.fit import fit
 from xr21cm.fitting.goodness import kept_weights
 from xr21cm.fitting.model import build_model
@@ -17,7 +23,7 @@ from xr21cm.fitting.options import ModelOptions, model_options
 from xr21cm.models.priors import prior_choice
 from xr21cm.samplers.driver import check_sampler
 from xr21cm.spectra import averaging
-from xr21cm.study.antennas import Antennas, blaming_antenna, each_antenna, together
+from xr21cm.study.antennas import Antennas, blaming_antenna
 from xr21cm.study.null import null_data
 from xr21cm.study.residuals import residual_quantile
 from xr21cm.study.store import fingerprint
@@ -25,9 +31,6 @@ from xr21cm.study.store import fingerprint
 PRECISION = 0.035  # for each fit, so that a Bayes factor is good to 0.05
 CURVES = 256
 BAND_LEVELS = (0.02275, 0.15866, 0.5, 0.84134, 0.97725)
-
-# Compiled code belongs to a function object, so a worker must unpack a user's signal only once.
-_unpacked = functools.lru_cache(maxsize=8)(cloudpickle.loads)
 
 
 @dataclass(frozen=True)
@@ -47,14 +50,14 @@ class Job:
         """Jobs that share this share their compiled code."""
         return self.antennas[0].sizes.get("region", 0), self.with_signal
 
-    def __call__(self, *_earlier: Any) -> xr.Dataset:
+    def __call__(self) -> xr.Dataset:
         try:
             return self._fit()
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             return failure(f"{type(error).__name__}: {error}")
 
     def _fit(self) -> xr.Dataset:
-        sampling, model = _unpacked(self.packed)
+        sampling, model = cloudpickle.loads(self.packed)
         options, antennas, seed = model_options(**model), self.antennas, self.seed
         if self.null_draw is not None:
             antennas = _nulls(antennas, options, seed, self.null_draw)
@@ -64,7 +67,7 @@ class Job:
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             # The residual criterion reports a poor fit.
             warnings.simplefilter("ignore", MisfitWarning)
-            keywords = model if self.with_signal else _without_signal(model)
+            keywords = model if self.with_signal else _without_signal(antennas, model)
             posterior = fit(antennas, seed=seed, progress=False, **sampling, **keywords)
         kept = _digest(posterior, options, main=self.with_signal and self.null_draw is None)
         if not self.whole:
@@ -111,7 +114,7 @@ def mean_residual(posterior: xr.Dataset) -> xr.Dataset:
 
 
 def _digest(posterior: xr.Dataset, options: ModelOptions, main: bool) -> xr.Dataset:
-    quantile = residual_quantile(posterior) if main else np.nan
+    quantile = residual_quantile(posterior, options.noise) if main else np.nan
     posterior = posterior.reset_coords(drop=True)
     kept = posterior[["log_evidence", "log_evidence_error", "max_log_likelihood", "converged"]]
     if "beta" in posterior:
@@ -135,11 +138,38 @@ def _spectra(posterior: xr.Dataset, main: bool) -> xr.Dataset:
     return kept.assign(mean_residual(posterior).variables).assign(signal_temperature=curves)
 
 
-def _without_signal(model: dict[str, Any]) -> dict[str, Any]:
-    own = getattr(model_options(**model).signal, "priors", {})
-    paper, named = prior_choice(model.get("priors"))
+def _without_signal(antennas: Antennas, model: dict[str, Any]) -> dict[str, Any]:
+    options = model_options(**model)
+    own, (paper, named) = getattr(options.signal, "priors", {}), prior_choice(options.priors)
     others = {name: prior for name, prior in named.items() if name not in own}
-    return {**model, "signal": None, "priors": ["paper", others] if paper else others}
+    if extra := catalogue.components(options.components):
+        priors = {
+            each.name: each.priors[0]
+            for each in build_model(antennas, options).parameters
+            if each.name in own
+        }
+        extra = [each.without_signal(priors) for each in extra]
+    return {**model, "signal": None, "components": extra, "priors": ["paper", others] if paper else others}
+
+
+@contextmanager
+def _by_value(options: ModelOptions) -> Iterator[None]:
+    """Pickle a user's own modules by value. A worker may lack them, or hold them with older globals."""
+    objects = [getattr(each, "spectrum", each) for each in options.parts]
+    code = [getattr(item, "func", item) for each in objects for item in (each, *vars(each).values())]
+    installed = (sys.prefix, sys.base_prefix, site.getusersitepackages(), str(Path(__file__).parents[1]))
+    modules = {
+        module
+        for each in code
+        if (module := sys.modules.get(getattr(each, "__module__", "")))
+        if not (getattr(module, "__file__", None) or sys.prefix).startswith(installed)
+        if module.__name__ not in cloudpickle.list_registry_pickle_by_value()
+    }
+    with ExitStack() as undo:
+        for module in modules:
+            cloudpickle.register_pickle_by_value(module)
+            undo.callback(cloudpickle.unregister_pickle_by_value, module)
+        yield
 
 
 class Plan:
@@ -155,20 +185,25 @@ class Plan:
         self.signal = self.options.signal
         self.seed = whole_number("seed", seed, least=0)
         self._model, self._sampling = model, {"sampler": sampler, "precision": precision}
-        self._packed = cloudpickle.dumps((self._sampling, model))
+        with _by_value(self.options):
+            self._packed = cloudpickle.dumps((self._sampling, model))
+            # Signals are known by their spectra, which need no pickle to stay the same.
+            self._parts = [
+                cloudpickle.dumps(each) for each in self.options.parts if not hasattr(each, "spectrum")
+            ]
 
     def check(self, antennas: Antennas) -> None:
         """Raise here what would otherwise fail in every fit."""
         build_model(antennas, self.options)
         nulls = _nulls(antennas, self.options, self.seed, 0)
-        build_model(nulls, model_options(**_without_signal(self._model)))
+        build_model(nulls, model_options(**_without_signal(antennas, self._model)))
 
     def token(self, antennas: Antennas) -> str:
         """A name that differs for any other Datasets, order, model, sampler or seed."""
-        chosen = {each.name: getattr(self.options, each.name) for each in fields(self.options)}
+        chosen = [getattr(self.options, name) for name in ("signal", "systematic", "priors", "physics")]
         channels = [averaging.channel_freq(ds).to_numpy().astype(float) for ds in antennas]
         return " ".join(
-            fingerprint([ds, chosen, self._sampling, self.seed], freq)
+            fingerprint([ds, chosen, self._parts, self._sampling, self.seed], freq)
             for ds, freq in zip(antennas, channels, strict=True)
         )
 
@@ -192,9 +227,3 @@ class Plan:
         draws = range(whole_number("null_draws", null_draws))
         nulls = [job for k in draws for job in self.pair(antennas, name, k)]
         return self.pair(antennas, name, None, whole) + nulls
-
-
-def whole_number(name: str, value: Any, least: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
-        raise InputError(f"{name} must be a whole number, {least} or more; got {value!r}.")
-    return int(value)

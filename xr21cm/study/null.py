@@ -9,11 +9,9 @@ from xr21cm.core.conventions import label
 from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import in_units
 from xr21cm.fitting.options import ModelOptions
-from xr21cm.models.noise_laws import draw_noise, radiometric_factor
 from xr21cm.models.priors import prior_choice
 from xr21cm.spectra import averaging
 from xr21cm.study.antennas import Antennas, blaming_antenna
-from xr21cm.study.residuals import simulated_shape
 
 # Keeps null noise apart from that of `simulate` with the same seed. Further antennas take the next streams.
 _NULL_STREAM = 21
@@ -51,9 +49,9 @@ def _with_null_inputs(ds: xr.Dataset, noise_level: Any) -> xr.Dataset:
                 "The null test needs foreground_temperature, or the sky and the beam to make it. "
                 "Start from xr21cm.observe(sky, beam, data=...)."
             )
-        from xr21cm.simulation.simulation import foreground
+        from xr21cm.simulation.simulation import stated_foreground
 
-        ds = ds.assign(foreground_temperature=foreground(ds)[0])
+        ds = ds.assign(foreground_temperature=stated_foreground(ds))
     return label(ds.assign(noise_level=level))
 
 
@@ -69,20 +67,10 @@ def null_data(ds: xr.Dataset, options: ModelOptions, seed: int, draw: int, anten
             f"foreground_temperature is on {ds.foreground_temperature.dims}, but the data are on "
             f"{data.dims}. Drop it, so that it is made again from the sky and the beam."
         )
-    clean = ds.foreground_temperature.transpose(*data.dims).to_numpy()
-    weight = averaging.data_weights(ds).transpose(*data.dims).to_numpy()
-    if not np.isfinite(clean[weight > 0]).all():
+    clean = ds.foreground_temperature.transpose(*data.dims)
+    if not np.isfinite(clean.where(averaging.data_weights(ds) > 0, 0)).all():
         raise InputError("foreground_temperature is NaN where the data are not flagged. Check its freq axis.")
-    deviation = float(ds.noise_level) / np.sqrt(np.where(weight > 0, weight, np.nan))
-    if options.noise_model == "radiometric":
-        deviation *= radiometric_factor(clean, options.receiver(ds))
-    rng, shape = np.random.default_rng([seed, _NULL_STREAM + antenna, draw]), _known_shape(ds, options)
-    noise = draw_noise(rng, options.noise_model if shape else "gaussian", shape, data.shape)
+    rng = np.random.default_rng([seed, _NULL_STREAM + antenna, draw])
+    noisy = options.noise.noisy(ds, clean, rng, prior_choice(options.priors).named).transpose(*data.dims)
     truths = [name for name in ds.data_vars if str(name).startswith("true_")]
-    return ds.drop_vars(truths).assign(antenna_temperature=data.copy(data=clean + deviation * noise))
-
-
-def _known_shape(ds: xr.Dataset, options: ModelOptions) -> float:
-    """The shape of heavy-tailed noise if the priors fix it or it was simulated, or else 0."""
-    fixed = prior_choice(options.priors).named.get("noise_shape")
-    return float(fixed) if isinstance(fixed, int | float) else simulated_shape(ds, options.noise_model)
+    return ds.drop_vars(truths).assign(antenna_temperature=data.copy(data=noisy.to_numpy()))

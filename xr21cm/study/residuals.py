@@ -4,26 +4,29 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
-from xr21cm.models.noise_laws import SHAPED, unit_distribution
+from xr21cm.components.catalogue import noise_model
+from xr21cm.components.noise.gaussian import NoiseModel
+from xr21cm.components.noise.law import NoiseLaw
+from xr21cm.core.antennas import each_antenna
 from xr21cm.spectra import averaging
-from xr21cm.study.antennas import each_antenna
 
 THRESHOLD = 0.01
 
 
-def residual_quantile(posterior: xr.Dataset) -> float:
+def residual_quantile(posterior: xr.Dataset, noise: NoiseModel | None = None) -> float:
     """The chance that noise alone is less likely than the posterior's median residuals.
 
     Both are judged at the known `noise_level`: at the fitted one, any model would pass. For Gaussian noise
     this is the upper tail of chi-squared, with one degree of freedom for each datum that is not flagged, by
     its weight or as RFI. Heavy-tailed residuals are first mapped to Gaussian ones. Several antennas pool
-    their chi-squared, each at its own level, and their degrees of freedom.
+    their chi-squared, each at its own level, and their degrees of freedom. Give `noise` for a user's own law.
     """
     antennas = each_antenna(posterior)
-    if posterior.attrs.get("noise_model") in SHAPED:
+    noise = noise or noise_model(posterior.attrs.get("noise_model", "gaussian"))
+    if isinstance(noise, NoiseLaw):
         # A typical draw fits worse than the best one by the number of parameters that the data pin.
         pinned = 2 * float(posterior.max_log_likelihood - posterior.log_likelihood.median())
-        chi_squared = sum(map(_gaussian_equivalent, antennas)) + pinned
+        chi_squared = sum(_gaussian_equivalent(ds, noise) for ds in antennas) + pinned
     else:
         draws = sum(ds.square_residual.to_numpy() / float(ds.noise_level) ** 2 for ds in antennas)
         chi_squared = float(np.median(draws))
@@ -31,20 +34,13 @@ def residual_quantile(posterior: xr.Dataset) -> float:
     return float(special.chdtrc(freedom, chi_squared))
 
 
-def simulated_shape(ds: xr.Dataset, noise_model: str) -> float:
-    """The shape that noise of this model was simulated with, or else 0."""
-    matches = "true_noise_shape" in ds and ds.true_noise_shape.attrs.get("noise_model") == noise_model
-    return float(ds.true_noise_shape) if matches else 0.0
-
-
-def _gaussian_equivalent(posterior: xr.Dataset) -> float:
+def _gaussian_equivalent(posterior: xr.Dataset, noise: NoiseLaw) -> float:
     """The chi-squared of Gaussian residuals that are as far into their tails as the best fit's."""
-    name = posterior.attrs["noise_model"]
+    fitted = {name: float(posterior[name].median()) for name in noise.priors}
     # Weak spikes can pass as tails, so a fit's flags hold only together with its own shape.
-    known = 0 if "flag_probability" in posterior else simulated_shape(posterior, name)
-    noise = unit_distribution(name, known or float(posterior.noise_shape.median()))
-    residual = abs(posterior.antenna_temperature - posterior.model_temperature) / posterior.noise_level
+    law = ("flag_probability" not in posterior and noise.law(posterior, {})) or noise.distribution(fitted)
+    residual = (posterior.antenna_temperature - posterior.model_temperature) / posterior.noise_level
     residual = residual * np.sqrt(averaging.data_weights(posterior))
-    squares = residual.copy(data=special.ndtri(np.maximum(noise.sf(residual), 1e-300)) ** 2)
-    clean = 1 - posterior.get("flag_probability", 0)
-    return float((clean * squares).sum())
+    tail = np.minimum(law.sf(residual.to_numpy()), law.cdf(residual.to_numpy()))
+    squares = residual.copy(data=special.ndtri(np.maximum(tail, 1e-300)) ** 2)
+    return float(((1 - posterior.get("flag_probability", 0)) * squares).sum())

@@ -11,9 +11,10 @@ from typing import Any
 import xarray as xr
 from tqdm import tqdm
 
+from xr21cm.core.errors import whole_number
 from xr21cm.io.files import PathLike
 from xr21cm.study.executors import Executor, executor_for
-from xr21cm.study.jobs import Job, failure, whole_number
+from xr21cm.study.jobs import Job, failure
 from xr21cm.study.store import Store
 
 _SETTLING_FITS = 8  # fits that share compiled code end in bursts, so fewer give no rate

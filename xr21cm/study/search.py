@@ -9,13 +9,12 @@ import xarray as xr
 from xr21cm.components.measurement import measure
 from xr21cm.core.constants import T_CMB
 from xr21cm.core.conventions import label
-from xr21cm.core.errors import InputError
+from xr21cm.core.errors import InputError, whole_number
 from xr21cm.core.quantities import Floats
 from xr21cm.core.threads import one_blas_thread
 from xr21cm.forward.partition import MAX_REGIONS, kernel, kernels, partition
 from xr21cm.forward.response import check_observation
 from xr21cm.io.files import PathLike
-from xr21cm.study.jobs import whole_number
 from xr21cm.study.running import run_jobs
 from xr21cm.study.sweeps import check_regions, for_workers, partitions, unpartitioned
 from xr21cm.study.validation import bayes_factors, plan_for, without_maps

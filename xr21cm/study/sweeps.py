@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from xr21cm.components.measurement import measure
+from xr21cm.core.antennas import together
 from xr21cm.core.conventions import label
 from xr21cm.core.errors import InputError, choose
 from xr21cm.core.threads import one_blas_thread
@@ -16,7 +17,7 @@ from xr21cm.forward.boundaries import SCHEMES
 from xr21cm.forward.partition import check_count, kernels
 from xr21cm.forward.response import check_observation
 from xr21cm.io.files import PathLike
-from xr21cm.study.antennas import Antennas, antenna_list, blaming_antenna, check_one_sky, together
+from xr21cm.study.antennas import Antennas, antenna_list, blaming_antenna, check_one_sky
 from xr21cm.study.jobs import Plan
 from xr21cm.study.null import with_null_inputs
 from xr21cm.study.running import run_jobs

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from xr21cm.components.base import Component
 from xr21cm.core.errors import InputError
 from xr21cm.models.spectral import Signal
 
@@ -10,6 +11,8 @@ NAMES = ("astro", "emulator")
 
 def refuse_function(kind: str, given: Any) -> None:
     """Refuse a bare function, which does not say what its parameters' priors are."""
+    if isinstance(given, Component):
+        raise InputError(f"{kind} must be a Signal. Give {given.name} in components=.")
     if callable(given) and not isinstance(given, Signal):
         raise InputError(
             f"{kind} is a bare function. Wrap your own as xr21cm.Signal(function, priors), with priors such "

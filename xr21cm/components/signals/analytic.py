@@ -1,37 +1,25 @@
-"""Analytic 21-cm signals and the sinusoidal systematic."""
+"""Analytic 21-cm signals."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
 
-from xr21cm.models.priors import Jeffreys, Normal, Prior, Uniform, support
+import jax.numpy as jnp
+from jax import Array
+
+from xr21cm.models.priors import Jeffreys, Prior, Uniform, support
 from xr21cm.models.spectral import Signal
 
-if TYPE_CHECKING:
-    from jax import Array
 
-
-def _gaussian(freq: "Array", amplitude: Any, centre: Any, width: Any) -> "Array":
-    import jax.numpy as jnp
-
+def _gaussian(freq: Array, amplitude: Array, centre: Array, width: Array) -> Array:
     return -amplitude * jnp.exp(-0.5 * ((freq - centre) * (1 / width)) ** 2)
 
 
-def _flattened_gaussian(freq: "Array", amplitude: Any, centre: Any, fwhm: Any, flattening: Any) -> "Array":
-    import jax.numpy as jnp
-
+def _flattened_gaussian(
+    freq: Array, amplitude: Array, centre: Array, fwhm: Array, flattening: Array
+) -> Array:
     at_half_depth = jnp.log(-jnp.log1p(jnp.expm1(-flattening) / 2) / flattening)
     depth = flattening * jnp.exp((2 * (freq - centre) / fwhm) ** 2 * at_half_depth)
     return -amplitude * jnp.expm1(-depth) / jnp.expm1(-flattening)
-
-
-def _sinusoid(freq: "Array", sine: Any, cosine: Any, period: Any) -> "Array":
-    import jax.numpy as jnp
-
-    # A phase counted from the middle of the band hardly depends on the period.
-    phase = 2 * math.pi * (freq - (freq.min() + freq.max()) / 2) / period
-    return sine * jnp.sin(phase) + cosine * jnp.cos(phase)
 
 
 _CENTRE = Uniform(50, 200)
@@ -73,14 +61,7 @@ FLATTENED_GAUSSIAN = _Trough(
     name="flattened-gaussian",
     units={"amplitude": "K", "centre": "MHz", "fwhm": "MHz"},
 )
-SINUSOID = Signal(
-    _sinusoid,
-    {"sine": Normal(0, 0.2), "cosine": Normal(0, 0.2), "period": Uniform(5, 30)},
-    name="sinusoid",
-    units={"sine": "K", "cosine": "K", "period": "MHz"},
-)
 SIGNALS: Mapping[str, Signal] = {signal.name: signal for signal in (GAUSSIAN, FLATTENED_GAUSSIAN)}
-SYSTEMATICS: Mapping[str, Signal] = {"sinusoid": SINUSOID}
 
 
 def Gaussian(amplitude: float, centre: float, width: float) -> Signal:
@@ -91,8 +72,3 @@ def Gaussian(amplitude: float, centre: float, width: float) -> Signal:
 def FlattenedGaussian(amplitude: float, centre: float, fwhm: float, flattening: float) -> Signal:
     """The trough of Bowman et al. 2018: `amplitude` K deep at `centre` MHz, `fwhm` MHz wide."""
     return FLATTENED_GAUSSIAN(amplitude=amplitude, centre=centre, fwhm=fwhm, flattening=flattening)
-
-
-def Sinusoid(sine: float, cosine: float, period: float) -> Signal:
-    """A ripple of `period` MHz, with amplitudes in K and its phase counted from the middle of the band."""
-    return SINUSOID(sine=sine, cosine=cosine, period=period)

@@ -1,0 +1,1 @@
+"""The sky's emission, and smooth stand-ins for it."""

@@ -1,0 +1,1 @@
+"""The beam and the receiver."""
