@@ -20,6 +20,7 @@ from xr21cm.models.spectral import Signal
 
 # What `components=` takes by name. Each is imported on first use.
 NAMED = {
+    "curvature": "foregrounds.curvature:Curvature",
     "point-sources": "foregrounds.point_sources:point_sources",
     "rfi": "noise.interference:Interference",
     "soil": "environment.soil:Soil",

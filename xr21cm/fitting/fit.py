@@ -66,8 +66,8 @@ def fit(
     beam_modes
         How many modes of a `beam_ensemble` to allow for, strongest first. The default is all.
     components
-        Further parts of the model, in any order: "curvature", "regional-curvature", or your own `Foreground`,
-        `LinearForeground`, `Gain` or `Likelihood`.
+        Further parts of the model, in any order: "curvature", {"name": "curvature", "by_region": True}, or
+        your own `Foreground`, `LinearForeground`, `Gain` or `Likelihood`.
     priors
         By parameter name: `Uniform`, `LogUniform`, `Normal`, a (low, high) pair, or a number to fix it.
         "paper" gives Table 2 of Tutt et al. 2026, and ["paper", {...}] changes some of those.
