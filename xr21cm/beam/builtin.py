@@ -1,10 +1,10 @@
 """Beams that need no file."""
 
 from importlib.resources import files
-from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from xr21cm.beam.grid import from_grid
 from xr21cm.core.errors import InputError
@@ -33,7 +33,7 @@ def gaussian(
     *,
     reference_freq: float = 100.0,
     chromaticity: float = 0.5,
-    freq: Any = range(50, 201),
+    freq: ArrayLike = range(50, 201),
 ) -> xr.Dataset:
     """A round Gaussian beam about the zenith, with no power below the horizon.
 

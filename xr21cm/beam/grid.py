@@ -1,10 +1,10 @@
 """The beam Dataset: directivity on a (freq, theta, phi) grid."""
 
 import warnings
-from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from xr21cm.core.conventions import label
 from xr21cm.core.errors import InputError
@@ -15,7 +15,7 @@ _ANGLE_TOLERANCE = 1e-4  # degrees
 _WIDEST_GAP = 5.0  # MHz
 
 
-def from_grid(directivity: Any, *, freq: Any, theta: Any, phi: Any) -> xr.Dataset:
+def from_grid(directivity: ArrayLike, *, freq: ArrayLike, theta: ArrayLike, phi: ArrayLike) -> xr.Dataset:
     """A beam from linear power on a grid. Each channel is scaled to integrate to 4 pi.
 
     Parameters

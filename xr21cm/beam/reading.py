@@ -4,18 +4,20 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from xr21cm.beam.folding import SYMMETRIES, Layout, lay_out
 from xr21cm.beam.formats import beamfits, cst_source, cst_text, edges, feko, healpix, hfss, nec, netcdf
 from xr21cm.beam.formats.pattern import File, Pattern
 from xr21cm.beam.grid import MAX_VALUES, from_grid, solid_angles
 from xr21cm.beam.tilting import tilted, upright_turn
+from xr21cm.core import units
 from xr21cm.core.errors import InputError, choose
-from xr21cm.core.quantities import frequencies, in_units
+from xr21cm.core.quantities import Floats, frequencies
+from xr21cm.core.settings import number
 from xr21cm.io import headings, sources
 
 FORMATS = (netcdf, beamfits, healpix, feko, cst_source, nec, edges, cst_text, hfss)
@@ -24,11 +26,11 @@ FORMATS = (netcdf, beamfits, healpix, feko, cst_source, nec, edges, cst_text, hf
 def read(
     path: sources.Paths,
     *,
-    freq: Any = None,
+    freq: ArrayLike | None = None,
     freq_unit: str | None = None,
     polarisation: str | None = None,
     symmetry: str = "none",
-    rotation: Any = 0.0,
+    rotation: float = 0.0,
     request: str | None = None,
 ) -> xr.Dataset:
     """A beam from FEKO, CST, HFSS, EDGES, NEC2, beamfits, HEALPix FITS or NetCDF files, gzipped or not.
@@ -57,9 +59,7 @@ def read(
         Which far field of a FEKO file, as "configuration/request".
     """
     symmetry = choose("symmetry", symmetry, {name: name for name in SYMMETRIES})
-    turn = in_units(rotation, "degree", "rotation")
-    if turn.ndim or not np.isfinite(turn):
-        raise InputError(f"rotation must be one angle in degrees; got {rotation!r}.")
+    turn = number(rotation, "rotation", "degree")
     found: list[tuple[Path, Pattern]] = []
     kinds: dict[str, None] = {}
     for one in sources.expand(path):
@@ -70,7 +70,7 @@ def read(
     channels: dict[float, list[tuple[Path, Pattern]]] = {}
     for value, entry in zip(_frequencies(found, freq, freq_unit), found, strict=True):
         channels.setdefault(round(value, 9), []).append(entry)
-    beam = _assemble(dict(sorted(channels.items())), symmetry, float(turn))
+    beam = _assemble(dict(sorted(channels.items())), symmetry, turn)
     beam.directivity.attrs["source"] = f"{found[0][0].name} ({'; '.join(kinds)})"
     return beam
 
@@ -100,8 +100,10 @@ def format_of(content: bytes) -> ModuleType | None:
     return next((reader for reader in FORMATS if reader.recognises(head)), None)
 
 
-def _frequencies(found: Sequence[tuple[Path, Pattern]], freq: Any, unit: str | None) -> list[float]:
-    scale = headings.factor(unit or "", headings.MEGAHERTZ, "freq_unit")
+def _frequencies(
+    found: Sequence[tuple[Path, Pattern]], freq: ArrayLike | None, unit: str | None
+) -> list[float]:
+    scale = units.factor(unit or "", "MHz", "freq_unit")
     if unit and (freq is not None or not any(one.number or "(f=" in path.name for path, one in found)):
         raise InputError("freq_unit is only for bare numbers in the files or their names. Leave it out.")
     if freq is None:
@@ -127,7 +129,7 @@ def _own_frequency(path: Path, pattern: Pattern, unit: str | None, scale: float)
 def _assemble(channels: dict[float, list[tuple[Path, Pattern]]], symmetry: str, turn: float) -> xr.Dataset:
     """The beam from the patterns at each frequency, which may each hold a part of the sphere."""
     grid: Layout | None = None
-    directions: list[Any] = [None, None]
+    directions: list[Floats] = [np.empty(0)] * 2
     for k, (freq, entries) in enumerate(channels.items()):
         paths, parts = zip(*entries, strict=True)
         with sources.blaming(f"{' and '.join(map(str, dict.fromkeys(paths)))}, at {freq:g} MHz"):

@@ -7,7 +7,7 @@ import inspect
 import tomllib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _option(text: str) -> tuple[str, Any]:
+def _option(text: str) -> tuple[str, object]:
     name, equals, value = text.partition("=")
     if not equals:
         raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")
@@ -54,7 +54,9 @@ def run(args: argparse.Namespace) -> None:
         print(path, *(f"  {name + ':':<23} {value}" for name, value in facts), sep="\n")
 
 
-def _describe(path: Path, options: dict[str, Any]) -> Facts:
+def _describe(path: Path, options: dict[str, object]) -> Facts:
+    import xarray as xr
+
     from xr21cm import beam, horizon, sky, spectra
     from xr21cm.beam.formats import healpix
     from xr21cm.beam.reading import format_of
@@ -63,14 +65,14 @@ def _describe(path: Path, options: dict[str, Any]) -> Facts:
     from xr21cm.io import fits, sources, tables
     from xr21cm.spectra import gsh5, text
 
-    def read(reader: Callable[..., Any]) -> Facts:
+    def read(reader: Callable[..., xr.Dataset | xr.DataArray]) -> Facts:
         accepted = list(inspect.signature(reader).parameters)[1:]
         for name in set(options) - set(accepted):
             raise unknown("option", name, accepted)
         found = reader(path, **options)
-        yield from _contents(found.to_dataset() if reader is horizon.read else found)
+        yield from _contents(found.to_dataset() if isinstance(found, xr.DataArray) else found)
 
-    reader: Callable[..., Any]
+    reader: Callable[..., xr.Dataset | xr.DataArray]
     with sources.blaming(path):
         content = sources.read_bytes(path)
         beam_format = format_of(content)

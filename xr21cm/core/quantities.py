@@ -2,7 +2,6 @@
 
 import datetime
 import re
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from xr21cm.core.errors import InputError
+from xr21cm.core.units import factor
 
 Floats = NDArray[np.float64]
 Times = NDArray[np.datetime64]
@@ -17,7 +17,7 @@ MAX_CHANNELS = 65_536
 FREQ_RANGE = (0.1, 9_999.0)
 
 
-def in_units(value: Any, unit: str, name: str) -> Floats:
+def in_units(value: object, unit: str, name: str) -> Floats:
     """`value` as floats in `unit`. Quantities and labelled arrays are converted; masks become NaN."""
     given = value.attrs.get("units") if isinstance(value, xr.DataArray) else getattr(value, "unit", None)
     try:
@@ -25,17 +25,11 @@ def in_units(value: Any, unit: str, name: str) -> Floats:
         numbers = np.ma.filled(np.ma.asarray(plain, dtype=np.float64), np.nan)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be numeric, in {unit}; got {value!r}.") from error
-    if given is None or given == unit:
-        return numbers
-    import astropy.units
-
-    try:
-        return np.asarray(astropy.units.Unit(given).to(unit, numbers))
-    except ValueError as error:
-        raise InputError(f"{name} has the unit '{given}', which is not convertible to {unit}.") from error
+    scale = 1.0 if given is None else factor(given, unit, name)
+    return numbers if scale == 1 else np.asarray(numbers * scale)
 
 
-def frequencies(value: Any, name: str = "freq") -> Floats:
+def frequencies(value: object, name: str = "freq") -> Floats:
     """Distinct frequencies in MHz, in the order given."""
     freq = np.atleast_1d(in_units(value, "MHz", name))
     if freq.ndim != 1 or not 0 < freq.size <= MAX_CHANNELS:
@@ -50,7 +44,7 @@ def frequencies(value: Any, name: str = "freq") -> Floats:
     return freq
 
 
-def instant(value: Any, name: str) -> np.datetime64:
+def instant(value: object, name: str) -> np.datetime64:
     """A UTC time from text, a datetime or an astropy Time. Text with no zone is UTC."""
     if hasattr(value, "utc"):
         value = value.utc.datetime64
@@ -74,7 +68,7 @@ def instant(value: Any, name: str) -> np.datetime64:
         ) from error
 
 
-def time_span(value: Any, name: str) -> np.timedelta64:
+def time_span(value: object, name: str) -> np.timedelta64:
     """A positive duration from text such as '4h', '1.5 hours' or '04:00:00', a timedelta or a Quantity."""
     remedy = "Write it with a unit, like '4h', '5min' or '30s'."
     given = value

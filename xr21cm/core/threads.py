@@ -9,13 +9,16 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from threadpoolctl import ThreadpoolController
 
 _lock, _limit, _users = threading.Lock(), ExitStack(), 0
 
 
 @functools.cache
-def _pools() -> Any:
+def _pools() -> "ThreadpoolController":
     import scipy.linalg  # noqa: F401  (it brings a BLAS of its own)
     from threadpoolctl import ThreadpoolController
 

@@ -2,11 +2,12 @@
 
 import re
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
+from xr21cm.core import units
 from xr21cm.core.conventions import label
 from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import in_units
@@ -27,7 +28,7 @@ _OTHER_AZIMUTH = (
 )
 
 
-def from_table(azimuth: Any, altitude: Any) -> xr.DataArray:
+def from_table(azimuth: ArrayLike, altitude: ArrayLike) -> xr.DataArray:
     """The profile `horizon_altitude(azimuth)` in degrees, with azimuth ascending in [0, 360).
 
     Parameters
@@ -103,12 +104,14 @@ def _from_text(table: tables.Table) -> xr.DataArray:
     for role, pattern in _COLUMNS.items():
         found = headings.matching(table.headings, pattern)
         # A terrain model lists the ridge's elevation in metres beside its angle.
-        found = [k for k in found if headings.split(table.headings[k])[1] in {"", *headings.DEGREES}] or found
+        found = [
+            k for k in found if headings.split(table.headings[k])[1] in {"", *units.SPELLINGS["degree"]}
+        ] or found
         if len(found) > 1:
             raise InputError(f"The columns {table.headings} hold more than one {role}. Keep one.")
         heading = table.headings[found[0]]
         name, unit = headings.split(heading)
         table.check_notes(found[0], r"(?i)\brad(ians?)?\b|\barcmin\w*" + r"|\bzenith\b" * ("z" not in name))
-        values = table.numbers(found)[0] * headings.factor(unit, headings.DEGREES, repr(heading))
+        values = table.numbers(found)[0] * units.factor(unit, "degree", repr(heading))
         angles.append(90 - values if role == "altitude" and re.search("za|zenith", name) else values)
     return from_table(*angles)

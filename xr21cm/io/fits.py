@@ -8,6 +8,7 @@ import healpy
 import numpy as np
 from astropy.io import fits
 
+from xr21cm.core import units
 from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import FREQ_RANGE, Floats
 from xr21cm.io import headings, sources
@@ -94,7 +95,8 @@ def _table_maps(table: fits.BinTableHDU, header: fits.Header) -> list[Column]:
         raise InputError(f"NSIDE is {nside}, above the limit of {MAX_NSIDE}. Degrade it with healpy.")
     sources.check_size(8 * 12 * nside**2 * len(table.columns))
     columns = [column for column in table.columns if column.format.format != "A"]
-    pixels, count = slice(None), 12 * nside**2
+    pixels: slice | np.ndarray = slice(None)
+    count = 12 * nside**2
     explicit = str(header.get("INDXSCHM", "")).strip().upper() == "EXPLICIT"
     if explicit or str(header.get("OBJECT")).strip() == "PARTIAL" or columns[0].name.upper() == "PIXEL":
         pixels = np.ravel(table.data[columns.pop(0).name]).astype(np.int64)
@@ -143,14 +145,14 @@ def _row_frequencies(header: fits.Header, hdus: fits.HDUList, count: int) -> lis
             step = header.get(
                 f"CD{axis}_{axis}", header.get(f"CDELT{axis}", 1) * header.get(f"PC{axis}_{axis}", 1)
             )
-            scale = headings.factor(header.get(f"CUNIT{axis}") or "Hz", headings.MEGAHERTZ, "The FREQ axis")
+            scale = units.factor(header.get(f"CUNIT{axis}") or "Hz", "MHz", "The FREQ axis")
             return list((header[f"CRVAL{axis}"] + offset * step) * scale)
     for hdu in hdus[1:]:
         if isinstance(hdu, fits.BinTableHDU) and (found := headings.matching(hdu.columns.names, _FREQ)):
             column = hdu.columns[found[0]]
             values, unit = np.ravel(hdu.data[column.name]), column.unit or headings.split(column.name)[1]
             if values.size == count and unit:
-                return list(values * headings.factor(unit, headings.MEGAHERTZ, column.name))
+                return list(values * units.factor(unit, "MHz", column.name))
     return [None] * count
 
 

@@ -1,24 +1,12 @@
 """Column headings: what each one names, and in which unit."""
 
 import re
-from collections.abc import Iterable, Mapping
-from math import pi
+from collections.abc import Iterable
 
-from xr21cm.core.errors import InputError
+from xr21cm.core.units import SPELLINGS
 from xr21cm.io.sources import MissingOption
 
-# Factors to our own units. The keys are in lower case: nobody here means millihertz or megakelvin.
-MEGAHERTZ = {"mhz": 1.0, "hz": 1e-6, "khz": 1e-3, "ghz": 1e3, "megahertz": 1.0, "hertz": 1e-6, "s-1": 1e-6}
-KELVIN = {"k": 1.0, "kelvin": 1.0, "mk": 1e-3, "millikelvin": 1e-3, "uk": 1e-6, "µk": 1e-6}
-DEGREES = {
-    **dict.fromkeys(["deg", "deg.", "degree", "degrees", "°"], 1.0),
-    **dict.fromkeys(["rad", "radian", "radians"], 180 / pi),
-}
-HOURS = {
-    **dict.fromkeys(["hour", "hours", "h", "hr", "hrs", "hourangle"], 1.0),
-    **{unit: factor / 15 for unit, factor in DEGREES.items()},
-}
-UNITS = {*MEGAHERTZ, *KELVIN, *HOURS, "utc", "jd", "mjd", "unix"}
+UNITS = {*SPELLINGS["MHz"], *SPELLINGS["K"], *SPELLINGS["hour"], "utc", "jd", "mjd", "unix"}
 
 
 def split(heading: str) -> tuple[str, str]:
@@ -31,14 +19,6 @@ def split(heading: str) -> tuple[str, str]:
     else:
         name, unit = text, ""
     return re.sub(r"[\W_]", "", name), unit.strip()
-
-
-def factor(unit: str, known: Mapping[str, float], what: str) -> float:
-    """The factor from `unit` to the first of the `known` units, which is also what no unit means."""
-    key = unit.strip().lower()
-    if key and key not in known:
-        raise InputError(f"{what} has the unit {unit!r}. Convert it to one of: {', '.join(known)}.")
-    return known.get(key, 1.0)
 
 
 def matching(headings: Iterable[str], pattern: str) -> list[int]:
@@ -61,4 +41,4 @@ def stated_frequency(text: str) -> float | None:
     # "1p5GHz" and "50-200MHz" must not pass for 5 GHz and 200 MHz.
     if len(found) != 1 or found[0][0]:
         return None
-    return round(float(found[0][1]) * MEGAHERTZ[found[0][2]], 9)
+    return round(float(found[0][1]) * SPELLINGS["MHz"][found[0][2]], 9)

@@ -223,7 +223,7 @@ def headless(text: str, names: list[str], first_line: int = 1) -> Table:
 
 def _holds_data(line: str) -> bool:
     content = line.lstrip(' \t,;|"')
-    is_comment = content.startswith(("#", "%", "!", "//")) and not _SPREADSHEET_ERROR.match(content)
+    is_comment = content.startswith(("#", "%", "!", "//", "```")) and not _SPREADSHEET_ERROR.match(content)
     return bool(content.strip(" \t-=+|")) and not is_comment
 
 

@@ -109,7 +109,9 @@ def from_spectra(
 def _slope_weights(nodes: Nodes) -> Floats:
     """Weights on the nodes for the least-squares slope over the band, or over them all if they miss it."""
     low, high = np.clip(INDEX_BAND, *nodes.freq[[0, -1]])
-    freq = np.geomspace(*((low, high) if high > 1.2 * low else nodes.freq[[0, -1]]), 33)
+    if high < 1.2 * low:
+        low, high = nodes.freq[[0, -1]]
+    freq = np.geomspace(low, high, 33)
     centred = np.log(freq) - np.log(freq).mean()
     return nodes.interpolate(np.eye(nodes.freq.size), freq) @ centred / (centred @ centred)
 

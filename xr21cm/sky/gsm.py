@@ -15,6 +15,7 @@ from xr21cm.core.quantities import Floats, frequencies
 from xr21cm.sky.cube import from_cube, from_spectra
 from xr21cm.sky.departure import SPLINE_DEGREE, Nodes
 from xr21cm.sky.low_rank import Pixels
+from xr21cm.sky.maps import check_nside
 
 Generator = Any  # one of pygdsm's models, which share no typed interface
 MAX_FREQ = 1420.0
@@ -93,15 +94,14 @@ def model(
     channels, (low, high) = frequencies(chosen.freq if freq is None else freq), chosen.band
     if channels.size < 2 or channels.min() < low or channels.max() > high:
         raise InputError(f"freq must give two or more frequencies from {low:g} to {high:g} MHz for {name}.")
-    if nside not in [2**k for k in range(chosen.max_nside.bit_length())]:
-        raise InputError(f"nside must be a power of two up to {chosen.max_nside} for {name}; got {nside!r}.")
+    check_nside(nside, chosen.max_nside)
     generator = _generator(chosen)
     if freq is None and not subtract and chosen.components:
         sky = _own_spectra(generator, chosen, chosen.components, int(nside))
     else:
         maps = [healpy.ud_grade(generator.generate(one).astype(float), int(nside)) for one in channels]
-        maps = _floored(np.array(maps), np.median(maps, axis=1, keepdims=True))
-        sky = from_cube(maps, channels, frame="galactic", order="ring", includes_cmb=subtract)
+        cube = _floored(np.array(maps), np.median(maps, axis=1, keepdims=True))
+        sky = from_cube(cube, channels, frame="galactic", order="ring", includes_cmb=subtract)
     sky.sky_temperature.attrs["source"] = chosen.title + (", with the CMB subtracted again" * subtract)
     return sky
 

@@ -124,6 +124,11 @@ def _per_pixel(values: ArrayLike, name: str, emission: Floats) -> Floats:
     return np.broadcast_to(found, emission.shape).copy()
 
 
+def check_nside(nside: int, finest: int = MAX_NSIDE) -> None:
+    if nside not in [2**k for k in range(int(finest).bit_length())]:
+        raise InputError(f"nside must be a power of two up to {finest}; got {nside!r}.")
+
+
 def uniform_if_rounding(index: Floats) -> Floats:
     """One index everywhere if the maps were scaled by one, so that no partition splits their rounding."""
     return np.full_like(index, index.mean()) if np.ptp(index) < 2e-6 else index

@@ -4,10 +4,9 @@ import healpy
 import numpy as np
 import xarray as xr
 
-from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import Floats
 from xr21cm.core.settings import number
-from xr21cm.sky.maps import MAX_NSIDE, from_index
+from xr21cm.sky.maps import check_nside, from_index
 
 _TEXTURE_LMAX = 48
 # Galactic longitude and latitude, radius and thickness in degrees, and K at 230 MHz.
@@ -24,8 +23,7 @@ def synthetic(nside: int = 64, seed: int = 0, curvature: float = 0.0) -> xr.Data
     `curvature` is the sky's mean of c in x^(-index + c ln x), with x = freq / 230 MHz. It varies over the sky
     by a third of itself. The LWA's sky has about -0.1.
     """
-    if nside not in [2**k for k in range(MAX_NSIDE.bit_length())]:
-        raise InputError(f"nside must be a power of two up to {MAX_NSIDE}; got {nside!r}.")
+    check_nside(nside)
     rng = np.random.default_rng(seed)
     directions = np.array(healpy.pix2vec(nside, np.arange(12 * nside**2)))
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
+from xr21cm.core import units
 from xr21cm.core.conventions import label
 from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import frequencies, in_units
@@ -93,8 +94,8 @@ def _renamed(ds: xr.Dataset) -> xr.Dataset:
             )
         names[role] = found[0]
 
-    def with_units(units: Mapping[str, float], among: Any) -> list[Any]:
-        return [n for n in among if ds[n].ndim and str(ds[n].attrs.get("units", "")).lower() in units]
+    def with_units(spellings: Mapping[str, float], among: Any) -> list[Any]:
+        return [n for n in among if ds[n].ndim and str(ds[n].attrs.get("units", "")).lower() in spellings]
 
     for role, (_, standard_names) in ROLES.items():
         claim(role, [name for key in standard_names for name in standard.get(key, [])])
@@ -105,8 +106,8 @@ def _renamed(ds: xr.Dataset) -> xr.Dataset:
     free += ["noise_level"] * ("noise_level" in ds.variables and ds.noise_level.ndim > 0)
     for role, (pattern, _) in ROLES.items():
         claim(role, [free[k] for k in headings.matching(free, pattern)])
-    claim("freq", with_units(headings.MEGAHERTZ, ds.coords))
-    claim("antenna_temperature", with_units(headings.KELVIN, ds.data_vars))
+    claim("freq", with_units(units.SPELLINGS["MHz"], ds.coords))
+    claim("antenna_temperature", with_units(units.SPELLINGS["K"], ds.data_vars))
     claim("antenna_temperature", [name for name in ds.data_vars if ds[name].ndim])
     for role in ("freq", "antenna_temperature"):
         if role not in names:
@@ -123,11 +124,11 @@ def _renamed(ds: xr.Dataset) -> xr.Dataset:
     return ds.rename_vars({name: role for role, name in names.items() if name != role})
 
 
-def _scaled(ds: xr.Dataset, name: str, known: Mapping[str, float]) -> xr.Variable:
+def _scaled(ds: xr.Dataset, name: str, unit: str) -> xr.Variable:
     values = ds.variables[name]
     if values.dtype.kind not in "fiu":
         raise InputError(f"{name} has the type {values.dtype}. It must hold real numbers.")
-    factor = headings.factor(str(values.attrs.get("units", "")), known, name)
+    factor = units.factor(str(values.attrs.get("units", "")), unit, name)
     floats = values.to_base_variable().astype(float)
     return floats if factor == 1 else xr.Variable(floats.dims, (floats * factor).data)
 
@@ -136,13 +137,13 @@ def _with_axes(ds: xr.Dataset) -> xr.Dataset:
     """`ds` on ascending `freq` and, if it is resolved in time, on `lst` in time order."""
     if ds.freq.ndim != 1 or ds.freq.dims[0] not in ds.antenna_temperature.dims:
         raise InputError("The temperatures need one frequency axis. Keep a single channel as freq=[...].")
-    freq = _scaled(ds, "freq", headings.MEGAHERTZ).to_numpy()
+    freq = _scaled(ds, "freq", "MHz").to_numpy()
     # Rounding lets channels that were given in Hz or GHz equal the same ones in MHz.
     axes: dict[str, Any] = {"freq": frequencies(freq if (freq == ds.freq.data).all() else freq.round(12))}
     if "time" in ds.variables:
         axes["time"] = to_utc(ds.time.to_numpy(), str(ds.time.attrs.get("units", "")))
     if "lst" in ds.variables:
-        axes["lst"] = _scaled(ds, "lst", headings.HOURS).to_numpy()
+        axes["lst"] = _scaled(ds, "lst", "hour").to_numpy()
         if not (np.abs(axes["lst"]) <= 48).all():
             raise InputError("lst has missing values, or is not in hours. Fill it in, or state its unit.")
     clocks = {ds[name].dims for name in axes if name != "freq"} - {()}
@@ -178,7 +179,7 @@ def _with_axes(ds: xr.Dataset) -> xr.Dataset:
 
 
 def _with_weights(ds: xr.Dataset) -> xr.Dataset:
-    temperature = _scaled(ds, "antenna_temperature", headings.KELVIN)
+    temperature = _scaled(ds, "antenna_temperature", "K")
     if "mask" in ds.variables:
         raise InputError("A mask may mark the good values or the bad. Rename it to 'good' or to 'flag'.")
     for name in {"weight", "flag", "good", "sigma"} & set(ds.variables):
@@ -194,12 +195,12 @@ def _with_weights(ds: xr.Dataset) -> xr.Dataset:
     if weight.chunks is None:
         check_weights(weight.to_numpy())
     if "sigma" in ds.variables:
-        sigma = _scaled(ds, "sigma", headings.KELVIN)
+        sigma = _scaled(ds, "sigma", "K")
         inverse = xr.where(weight > 0, 1, np.nan) * sigma.where((sigma > 0) & (sigma < np.inf)) ** -2
         mean = inverse.mean()
         weight, ds = (inverse / mean).fillna(0), ds.assign(noise_level=((), (mean**-0.5).data))
     elif "noise_level" in ds.variables:
-        ds = ds.assign(noise_level=_scaled(ds, "noise_level", headings.KELVIN))
+        ds = ds.assign(noise_level=_scaled(ds, "noise_level", "K"))
     flagged = temperature.copy(deep=False, data=temperature.where(weight != 0).data)
     flagged.encoding = {}
     ds = ds.drop_vars(["flag", "good", "sigma", "weight"], errors="ignore")
@@ -234,8 +235,6 @@ def _with_site(ds: xr.Dataset, site: Any) -> xr.Dataset:
 
 def _position(name: str, value: Any) -> float:
     unit = "m" if name == "height" else "degree"
-    if isinstance(value, xr.DataArray) and str(value.attrs.get("units")).startswith("degree"):
-        value = value.to_numpy()
     distinct = np.unique(in_units(value, unit, name))
     if distinct.size != 1:
         raise InputError(f"{name} has {distinct.size} values. Give the spectra of one site.")

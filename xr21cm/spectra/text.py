@@ -5,12 +5,12 @@ import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from xr21cm.core import units
 from xr21cm.core.errors import InputError, choose, unknown
 from xr21cm.core.sites import Site
 from xr21cm.io import headings, sources, tables
@@ -61,7 +61,7 @@ def _is_header(names: list[str]) -> bool:
 
 
 def _has_kelvin(names: list[str]) -> bool:
-    return any(headings.split(name)[1] in headings.KELVIN for name in names)
+    return any(headings.split(name)[1] in units.SPELLINGS["K"] for name in names)
 
 
 def recognises(text: str) -> bool:
@@ -152,13 +152,10 @@ def _chosen_rows(
         if choice is None and len(distinct) > 1 and not (role == "load" and "ant" in distinct):
             raise sources.MissingOption(f"Pass {role}= one of: {', '.join(list(distinct)[:20])}.")
         wanted = choose(role, choice or ("ant" if "ant" in distinct else labels[0]), distinct)
-        keep = [label == wanted for label in labels]
-        rows, lines = (list(itertools.compress(each, keep)) for each in (table.rows, table.lines))
+        keep = [k for k, label in enumerate(labels) if label == wanted]
+        names = ["-" if k == column else name for k, name in enumerate(table.headings)]
         table = replace(
-            table,
-            rows=rows,
-            lines=lines,
-            headings=[*table.headings[:column], "-", *table.headings[column + 1 :]],
+            table, headings=names, rows=[table.rows[k] for k in keep], lines=[table.lines[k] for k in keep]
         )
     return table
 
@@ -281,7 +278,7 @@ def _from_rows(table: tables.Table, roles: Mapping[str, int]) -> xr.Dataset:
             )
     ds = xr.Dataset()
     for role, values in variables.items():
-        data: Any
+        data: np.ndarray
         if role == "freq":
             dims, data = ["channel"], freq
         elif role in ("time", "lst"):
@@ -303,7 +300,7 @@ def _from_grid(table: tables.Table, roles: Mapping[str, int]) -> xr.Dataset:
     if "freq" in roles and names and all(map(_DATE.fullmatch, names)):
         axis = xr.Variable("column", to_utc(names))
     elif "freq" not in roles and names and len(numbers) == len(names):
-        scales = [headings.factor(number[2] or "", headings.MEGAHERTZ, "A heading") for number in numbers]
+        scales = [units.factor(number[2] or "", "MHz", "A heading") for number in numbers]
         axis = xr.Variable(
             "column", np.round([float(n[1].replace(",", ".")) for n in numbers] * np.array(scales), 12)
         )

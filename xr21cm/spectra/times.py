@@ -1,11 +1,11 @@
 """Time stamps as instruments and people write them."""
 
 import re
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import Times, instant
@@ -17,7 +17,7 @@ _PLAIN_TEXT = re.compile(r"\b(utc?|gmt|iso[t ]?(8601)?|(y+|m+|d+|h+|s+|dd+thh)+z
 _YEARS = np.array(["1900", "2200"], "datetime64[s]")
 
 
-def to_utc(values: Any, unit: str = "") -> Times:
+def to_utc(values: ArrayLike, unit: str = "") -> Times:
     """UTC from dates, text, or numbers whose `unit` is "jd", "mjd", "unix" or CF's "... since ...".
 
     The `unit` of text may give its zone and its layout, as "utc+2" and "dd/mm/yyyy" do.

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 
 from xr21cm.beam.formats.pattern import File, Pattern, from_decibels, from_linear
+from xr21cm.core import units
 from xr21cm.core.errors import InputError
-from xr21cm.io import headings, sources, tables
+from xr21cm.io import sources, tables
 
 NAME = "CST far-field text"
 _HEADER = re.compile(
@@ -44,7 +45,7 @@ def patterns(file: File) -> Iterator[Pattern]:
     else:
         raise InputError(f"{names[chosen]!r} has the unknown unit {unit!r}. Export it in dB or as linear.")
     theta, phi = (
-        values[k] * headings.factor(columns[k][1], headings.DEGREES, names[k])
+        values[k] * units.factor(columns[k][1], "degree", names[k])
         for k in map(names.index, ("theta", "phi"))
     )
     yield Pattern(None, theta, phi, power, _POWERS.get(kind, "squared field"))

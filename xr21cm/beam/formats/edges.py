@@ -10,9 +10,10 @@ from functools import lru_cache, reduce
 import numpy as np
 
 from xr21cm.beam.formats.pattern import File, Pattern, from_decibels
+from xr21cm.core import units
 from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import Floats
-from xr21cm.io import headings, sources, tables
+from xr21cm.io import sources, tables
 
 NAME = "EDGES text"
 _TITLE = re.compile(r"#\s*frequency\s+(\d+\.?\d*)\s*([kmg]?hz).*?amp in db.*\n#(.*)", re.IGNORECASE)
@@ -53,7 +54,7 @@ def _title(header: str, line: int) -> tuple[float, Floats]:
             "line of elevations."
         )
     elevation = tables.block(title[3], line - 1, len(title[3].split()))[:, 0]
-    return float(title[1]) * headings.MEGAHERTZ[title[2].lower()], elevation
+    return float(title[1]) * units.factor(title[2], "MHz", "The frequency"), elevation
 
 
 def _free_form(content: bytes) -> Iterator[Block]:

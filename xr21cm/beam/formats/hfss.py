@@ -7,15 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from xr21cm.beam.formats.pattern import File, Pattern, from_decibels, from_fields, from_linear
+from xr21cm.core import units
 from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import Floats
 from xr21cm.io import headings, sources, tables
 
 NAME = "HFSS table"
-_AXES = {"freq": headings.MEGAHERTZ, "theta": headings.DEGREES, "phi": headings.DEGREES}
+_AXES = {"freq": "MHz", "theta": "degree", "phi": "degree"}
 _QUANTITIES = {"gain": "gain", "realizedgain": "realised gain", "dir": "directivity", "re": "squared field"}
 _COMPONENTS = {"": "total", "lhcp": "left", "rhcp": "right"}
-_VOLTS = {"v": 1.0, "mv": 1e-3, "uv": 1e-6, "nv": 1e-9, "kv": 1e3}
 _SIZES = "|db(10|20)?|mag|abs"
 _PHASES = "c?ang_deg|c?ang_rad|c?ang|arg|phase"
 _TRACE = re.compile(
@@ -48,11 +48,12 @@ def patterns(file: File) -> Iterator[Pattern]:
     if table is None:
         raise InputError("The line of column names is damaged. Export the file again.")
     names = table.headings
-    swept, places, bare = {}, [], False
-    for axis, units in _AXES.items():
+    places: list[int] = []
+    swept, bare = {}, False
+    for axis, own_unit in _AXES.items():
         if (k := headings.find(names, f"{axis}(uency)?", axis)) is not None:
             unit = headings.split(names[k])[1]
-            swept[axis] = table.numbers([k])[0] * headings.factor(unit, units, repr(names[k]))
+            swept[axis] = table.numbers([k])[0] * units.factor(unit, own_unit, repr(names[k]))
             places, bare = [*places, k], bare or (axis == "freq" and not unit)
     traces: dict[str, Traces] = {}
     for k, name in enumerate(names):
@@ -112,7 +113,7 @@ def _by_cut(table: tables.Table, traces: Traces, functions: str) -> dict[str, tu
     cuts = [trace["sweeps"] or "" for trace in found.values()]
     if len(set(cuts)) < len(cuts):
         raise InputError(f"It has {table.headings[min(found)]!r} for several antennas or ports. Export one.")
-    columns = table.numbers(list(found)) if found else []
+    columns = table.numbers(list(found)) if found else np.empty((0, 0))
     return dict(zip(cuts, zip(found.values(), columns, strict=True), strict=True))
 
 
@@ -123,13 +124,14 @@ def _fields(table: tables.Table, traces: Traces) -> dict[str, NDArray[np.complex
         raise InputError("It has a real or imaginary part of a field without the other. Export both.")
     if real:
         return {
-            cut: real[cut][1] * _volts(real[cut][0]) + 1j * b * _volts(a) for cut, (a, b) in imaginary.items()
+            cut: np.asarray(real[cut][1] * _volts(real[cut][0]) + 1j * b * _volts(a), complex)
+            for cut, (a, b) in imaginary.items()
         }
     sizes, fields = _by_cut(table, traces, _SIZES), {}
     for cut in sizes.keys() & phase.keys():
         trace, angle = phase[cut]
         unit = trace["unit"] or ("deg" if trace["function"].endswith("deg") else "rad")
-        turn = np.radians(angle * headings.factor(unit, headings.DEGREES, "The phase"))
+        turn = np.radians(angle * units.factor(unit, "degree", "The phase"))
         fields[cut] = np.sqrt(_power(*sizes[cut])) * np.exp(1j * turn)
     return fields
 
@@ -149,7 +151,7 @@ def _powers(table: tables.Table, traces: Traces, alone: bool = True) -> dict[str
 
 
 def _volts(trace: re.Match[str]) -> float:
-    return headings.factor(trace["unit"] or "", _VOLTS, "The field")
+    return units.factor(trace["unit"] or "", "V", "The field")
 
 
 def _power(trace: re.Match[str], values: Floats) -> Floats:
@@ -158,11 +160,11 @@ def _power(trace: re.Match[str], values: Floats) -> Floats:
         # Plain dB suits its quantity, but dB10 and dB20 are taken whatever it is.
         natural = 20 if is_field else 10
         return from_decibels(values * natural / int(function[2:4] if function[2:4].isdigit() else natural))
-    scale = _volts(trace) if is_field else headings.factor(unit, {"1": 1.0, "linear": 1.0}, "The gain")
+    scale = _volts(trace) if is_field else units.factor(unit, "1", "The gain")
     return from_linear(values * scale, is_field)
 
 
 def _fixed(cut: str) -> dict[str, float]:
     """The axes that a heading's tail, such as "-freq='0.1ghz'phi='0deg'", holds fixed."""
     found = re.findall(r"(?:^-|')(freq|theta|phi)=(?:')([-+]?\d+\.?\d*(?:e[-+]?\d+)?)([a-z]*)(?=')", cut)
-    return {axis: float(number) * headings.factor(unit, _AXES[axis], axis) for axis, number, unit in found}
+    return {axis: float(number) * units.factor(unit, _AXES[axis], axis) for axis, number, unit in found}
