@@ -1,5 +1,6 @@
 """A sky in the operator's form: (pixel, map) times (channel, map)."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +25,7 @@ class PixelSpectra(NamedTuple):
     """Each pixel's emission in each channel: (temperature - CMB) x^-index exp(maps @ modes)."""
 
     temperature: Floats  # (pixel,)
-    index: Floats  # (pixel,)
+    index: Floats  # type: ignore[assignment]  # (pixel,)
     maps: Floats  # (pixel, sky_mode)
     modes: Floats  # (sky_mode, channel)
     x: Floats  # (channel,): the frequency over the reference
@@ -121,7 +122,7 @@ def _exponential(maps: Floats, modes: Floats, x: Floats) -> tuple[Floats, Floats
         # Crowded toward the band's ends, where interpolation is hardest.
         ranks = np.round((x.size - 1) * np.sin(np.linspace(0, np.pi / 2, count)) ** 2).astype(int)
         probes = ascending[np.unique(ranks)] if count < x.size else ascending
-        terms, _, skeleton = factorise(lambda pixels, at=probes: relative(pixels, at), len(maps), _TOLERANCE)
+        terms, _, skeleton = factorise(partial(relative, channels=probes), len(maps), _TOLERANCE)
         if probes.size == x.size or 2 * terms.shape[1] <= probes.size:
             spectra = np.linalg.lstsq(terms[skeleton], relative(skeleton))[0]
             check = np.arange(0, len(maps), max(len(maps) // 199, 1))
