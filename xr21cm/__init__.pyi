@@ -3,6 +3,7 @@ from xr21cm import astro as astro
 from xr21cm import beam as beam
 from xr21cm import emulator as emulator
 from xr21cm import horizon as horizon
+from xr21cm import receiver as receiver
 from xr21cm import sky as sky
 from xr21cm import spectra as spectra
 from xr21cm.accessor import Reach as Reach

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     import xr21cm.plots.corner
     import xr21cm.plots.emulation
     import xr21cm.plots.inputs
+    import xr21cm.plots.receiver
     import xr21cm.plots.spectra
     import xr21cm.plots.tables
     import xr21cm.receiver.calibration
@@ -94,6 +95,9 @@ class Reach(_Base):
     sky_map = xr21cm.study.maps.sky_map
     to_fits = xr21cm.study.maps.to_fits
 
+    plot_solution = xr21cm.plots.receiver.plot_solution
+    plot_closure = xr21cm.plots.receiver.plot_closure
+    plot_waterfall = xr21cm.plots.receiver.plot_waterfall
     plot_beam = xr21cm.plots.inputs.plot_beam
     plot_sky = xr21cm.plots.inputs.plot_sky
     plot_importance = xr21cm.plots.inputs.plot_importance

@@ -22,6 +22,7 @@ from xr21cm.horizon import from_table
 from xr21cm.horizon import read as read_horizon
 from xr21cm.sky.departure import SKY_VARIABLES, mode_spectra
 from xr21cm.spectra import averaging, tracing
+from xr21cm.spectra.raw import CALIBRATION_MODES
 
 MAX_TIMES = 500_000
 
@@ -118,7 +119,7 @@ def _measured(data: xr.Dataset | xr.DataArray, site: Any) -> xr.Dataset:
         raise InputError(
             "These data were binned or integrated. Give observe the raw spectra, and average after."
         )
-    names = "antenna_temperature", "weight", "noise_level", "receiver_temperature"
+    names = "antenna_temperature", "weight", "noise_level", "receiver_temperature", *CALIBRATION_MODES
     kept = [name for name in names if name in measured.variables]
     return measured[kept].drop_vars(["healpix", "reference_freq"], errors="ignore")
 

@@ -58,7 +58,7 @@ def read(path: sources.Paths, *, s11: Any = None, freq: Any = None, site: Any = 
 
 def _read_one(path: Path, s11: Any, band: Any) -> xr.Dataset:
     if path.is_dir():
-        if not reach.is_source(path):
+        if not raw.is_source_folder(path):
             raise InputError("It has no psd_source.txt. For a folder of loads, use receiver.read_loads.")
         ds, s11 = reach.read(path), reach.sweep_file(path) if s11 is None else s11
     else:
@@ -165,7 +165,7 @@ def _folders(folder: Any) -> dict[str, Path]:
     if not (isinstance(folder, str | os.PathLike) and Path(folder).expanduser().is_dir()):
         raise InputError(f"loads must be a folder with a folder for each load, or a dict; got {folder!r}.")
     inside = sorted(path for path in Path(folder).expanduser().iterdir() if path.is_dir())
-    return {p.name: p for p in inside if reach.is_source(p) and p.name.lower() not in ANTENNA_FOLDERS}
+    return {p.name: p for p in inside if raw.is_source_folder(p) and p.name.lower() not in ANTENNA_FOLDERS}
 
 
 def _load(given: Mapping[str, Any], band: Any) -> xr.Dataset:

@@ -9,7 +9,7 @@ import xarray as xr
 from xr21cm.core.errors import InputError
 from xr21cm.core.sites import Site
 from xr21cm.io import sources
-from xr21cm.spectra import text
+from xr21cm.spectra import raw, text
 from xr21cm.spectra.labelled import from_xarray
 
 
@@ -40,9 +40,10 @@ def read(
     parts = []
     for one in sources.expand(path):
         with sources.blaming(one):
-            parts.append(
-                (one, from_xarray(_parse(sources.read_bytes(one), columns, load, polarisation), site))
-            )
+            content = b"" if raw.is_source_folder(one) else sources.read_bytes(one)
+            if kind := raw.raw_format(one, content):
+                raise raw.needs_calibrating(f"It holds raw data ({kind})")
+            parts.append((one, from_xarray(_parse(content, columns, load, polarisation), site)))
     return parts[0][1] if len(parts) == 1 else _join(parts)
 
 
@@ -75,10 +76,14 @@ def _join(parts: list[tuple[Path, xr.Dataset]]) -> xr.Dataset:
             raise InputError(
                 f"{path}: It has no times, or is an average, so it cannot be joined. Read it alone."
             )
-        for name in ("freq", "time", "lst", "noise_level", *Site._fields):
+        for name in ("freq", "time", "lst", "noise_level", *Site._fields, *raw.CALIBRATION_MODES):
             one, other = first.variables.get(name), ds.variables.get(name)
             same = (one is None) == (other is None)
-            if one is not None and other is not None and name in ("freq", *Site._fields):
+            if (
+                one is not None
+                and other is not None
+                and name in ("freq", *Site._fields, *raw.CALIBRATION_MODES)
+            ):
                 same = one.shape == other.shape and np.allclose(one, other, rtol=2e-7, atol=0)
             if not same:
                 raise InputError(f"{first_path} and {path} differ in {name}. Read them apart.")
@@ -91,5 +96,7 @@ def _join(parts: list[tuple[Path, xr.Dataset]]) -> xr.Dataset:
     )
     with sources.blaming(f"{first_path} to {parts[-1][0]}"):
         return from_xarray(
-            joined.assign({name: first[name].variable for name in {"noise_level"} & set(first)})
+            joined.assign(
+                {name: first[name].variable for name in {"noise_level", *raw.CALIBRATION_MODES} & set(first)}
+            )
         )

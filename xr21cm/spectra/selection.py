@@ -9,10 +9,21 @@ import xarray as xr
 
 from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import in_units, instant
+from xr21cm.core.settings import number
+from xr21cm.core.sites import locate
 from xr21cm.spectra import averaging
 
 
-def select(ds: xr.Dataset, lst: Any = None, time: Any = None, freq: Any = None) -> xr.Dataset:
+def select(
+    ds: xr.Dataset,
+    lst: Any = None,
+    time: Any = None,
+    freq: Any = None,
+    *,
+    sun: Any = None,
+    moon: Any = None,
+    galaxy: Any = None,
+) -> xr.Dataset:
     """Keep what lies in the given ranges. Each is a (low, high) pair or a slice, with both ends included.
 
     Parameters
@@ -23,8 +34,13 @@ def select(ds: xr.Dataset, lst: Any = None, time: Any = None, freq: Any = None) 
         UTC. A date alone means its midnight.
     freq
         MHz.
+    sun, moon, galaxy
+        The altitude in degrees of the Sun, the Moon or the Galactic centre. One number is the highest.
     """
-    if lst is not None or time is not None:
+    altitudes = {
+        body: ends for body, ends in {"sun": sun, "moon": moon, "galaxy": galaxy}.items() if ends is not None
+    }
+    if lst is not None or time is not None or altitudes:
         averaged = "antenna_temperature" in ds and "lst" not in ds.antenna_temperature.dims
         if averaged or "lst" not in ds.dims:
             raise InputError(
@@ -38,10 +54,36 @@ def select(ds: xr.Dataset, lst: Any = None, time: Any = None, freq: Any = None) 
         everything = np.array(["1900", "2200"], "datetime64[ns]")
         start, stop = _ends(time, "time", lambda end: instant(end, "time"), everything)
         ds = _keep(ds, "time", "lst", lambda values: (values >= start) & (values <= stop))
+    for body, ends in altitudes.items():
+        ds = _by_altitude(ds, body, ends)
     if freq is not None:
         bottom, top = _ends(freq, "freq", lambda end: float(in_units(end, "MHz", "freq")), (0.0, np.inf))
         ds = _keep(ds, "freq", "freq", lambda values: (values >= bottom) & (values <= top))
     return averaging.without_cut_samples(ds).drop_vars("importance", errors="ignore")
+
+
+def _by_altitude(ds: xr.Dataset, body: str, given: Any) -> xr.Dataset:
+    # Imported here, because fitting a ready kernel must not need ERFA.
+    from xr21cm.core.ephemeris import altitude
+
+    if not {"time", "latitude", "longitude"} <= set(ds.variables):
+        raise InputError(
+            f"Cutting on {body}= needs UTC times and a site. Select before binning, and give the site."
+        )
+    if isinstance(given, bool):
+        raise InputError(
+            f"{body} must be an altitude in degrees, such as 0 for below the horizon; got {given}."
+        )
+    ends = (None, given) if not isinstance(given, slice | tuple | list) and not np.ndim(given) else given
+    low, high = _ends(ends, body, lambda end: number(end, body, "degree", -90, 90), (-90.0, 90.0))
+    degrees = altitude(body, ds.time.to_numpy(), locate(ds))
+    kept = (degrees >= low) & (degrees <= high)
+    if not kept.any():
+        raise InputError(
+            f"No spectrum has the {body.title()} at {low:g} to {high:g} degrees. Its altitude runs from "
+            f"{degrees.min():.1f} to {degrees.max():.1f}."
+        )
+    return ds.isel(lst=kept)
 
 
 def _ends(given: Any, name: str, convert: Callable[[Any], Any], defaults: Any) -> tuple[Any, Any]:

@@ -17,10 +17,6 @@ POSITIONS = ("source", "load", "noise")
 _FIRST_KEPT = 50.0  # MHz
 
 
-def is_source(folder: Path) -> bool:
-    return any(folder.glob("psd_*.txt")) or (folder / "temperature.txt").exists()
-
-
 def read(folder: Path) -> xr.Dataset:
     """`switch_ratio(freq)`, with the source's `temperature` and the `time` of its spectrum."""
     (stamp, freq, source), *others = (_spectrum(folder / f"psd_{position}.txt") for position in POSITIONS)
