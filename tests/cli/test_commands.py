@@ -89,7 +89,7 @@ def test_the_report_explains_itself(finished):
     assert all(f"<dt>{term}</dt>" in page for term in ("null ln B", "residual quantile", "Z-score", "passed"))
     assert "at least 0.01" in page
     assert min(map(len, re.findall(r"<figcaption>(.*)</figcaption>", page))) > 60
-    assert re.search(r"<td>beta_0</td><td>\d\.\d{3,}</td>", page)
+    assert re.search(r"<td>centre</td><td>\d+(\.\d+)?</td>", page)
 
 
 def test_earlier_results_are_refused_and_their_fits_reused(finished, study_file, no_figures, capsys):

@@ -10,9 +10,10 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, Future
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
+from weakref import WeakSet
 
 import dask
 import loky
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from xr21cm.study.jobs import Job
 
 _IDLE_SECONDS = 120
+_MOST_TASKS = 1024  # whose results are awaited at once
 _WORKER_ENVIRONMENT = {
     **dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "PJRT_NPROC"], "1"),
     # By default loky replaces a worker that grows by 300 MB, which compiled code soon does.
@@ -79,7 +81,7 @@ def _processes(count: int) -> Iterator[Executor]:
 @contextlib.contextmanager
 def _cluster(client: Client) -> Iterator[Executor]:
     """No task names a worker: Distributed never places one whose worker died while no other was alive."""
-    from distributed import KilledWorker
+    import distributed
 
     def size() -> int:
         if client.status != "running":
@@ -87,15 +89,18 @@ def _cluster(client: Client) -> Iterator[Executor]:
         return sum(client.nthreads().values())
 
     def submit(job: Job) -> Future[xr.Dataset]:
-        return pool.submit(job, key=f"fit-{uuid.uuid4().hex}")
+        # The futures of the client's own executor never end if fetching a result fails.
+        tasks.add(task := client.submit(job, key=f"fit-{uuid.uuid4().hex}"))
+        return waiters.submit(task.result)
 
-    pool = client.get_executor()
-    try:
-        # Restarting a cluster cancels its tasks.
-        yield Executor(submit, size, (KilledWorker, CancelledError))
-    finally:
-        if client.status == "running":
-            pool.shutdown(wait=False)
+    tasks: WeakSet[distributed.Future] = WeakSet()
+    with ThreadPoolExecutor(_MOST_TASKS) as waiters:
+        try:
+            # Restarting a cluster cancels its tasks.
+            yield Executor(submit, size, (distributed.KilledWorker, CancelledError))
+        finally:
+            if client.status == "running":
+                client.cancel(list(tasks))
 
 
 def _is_dask_task() -> bool:
