@@ -7,7 +7,8 @@ import pytest
 import xarray as xr
 
 import xr21cm
-from xr21cm.core.conventions import FORMAT_VERSION
+from xr21cm.core.migrations import FORMAT_VERSION
+from xr21cm.fitting.stored import stored_priors
 
 pytestmark = pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 
@@ -19,7 +20,7 @@ def stored(version, name):
 def test_an_observation_gives_its_kernel_and_its_evidence_again(version):
     ds, posterior = stored(version, "observation"), stored(version, "posterior")
     xr.testing.assert_allclose(ds.drop_vars("kernel").reach.kernel().kernel, ds.kernel)
-    best = xr21cm.problem(ds).log_likelihood(posterior.best_fit)
+    best = xr21cm.problem(ds, priors="paper").log_likelihood(posterior.best_fit)
     assert best == pytest.approx(posterior.max_log_likelihood.item(), abs=1e-3)
 
 
@@ -28,6 +29,8 @@ def test_a_posterior_is_summarised_and_exported(version):
     table = posterior.reach.summary()
     assert table.loc["amplitude", "truth"] == 0.155
     assert posterior.reach.to_anesthetic().beta_0.mean() == pytest.approx(table.loc["beta_0", "mean"])
+    priors = stored_priors(posterior)
+    assert (priors["amplitude"], priors["noise"]) == (xr21cm.Uniform(0, 0.25), xr21cm.LogUniform(1e-4, 0.1))
     assert posterior.reach.sky_map(100).sizes["pixel"] == 48
 
 

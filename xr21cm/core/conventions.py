@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import xarray as xr
 
 from xr21cm.core import cf
+from xr21cm.core.migrations import FORMAT_VERSION, migrated
 
-VERSION = "0.1.0"
-FORMAT_VERSION = 1
+VERSION = "0.2.0"
 
 _KELVIN = {
     "antenna_temperature": "antenna temperature",
@@ -80,7 +80,7 @@ ATTRIBUTES: Mapping[str, Mapping[str, str]] = {
 
 def label(ds: xr.Dataset) -> xr.Dataset:
     """Return `ds` with the standard attributes on every known variable, and the format version."""
-    ds = ds.copy()
+    ds = migrated(ds).copy()
     for name, variable in ds.variables.items():
         if standard := ATTRIBUTES.get(str(name)):
             # Arithmetic passes attributes on, and cf-xarray finds variables by this one.

@@ -14,7 +14,7 @@ from xr21cm.core.conventions import label
 from xr21cm.core.quantities import Floats
 from xr21cm.fitting.edges import pressed_edges
 from xr21cm.fitting.model import Model
-from xr21cm.models.priors import LogUniform
+from xr21cm.models.priors import LogUniform, to_data
 from xr21cm.samplers.compiling import compiled, in_batches
 from xr21cm.samplers.problem import Problem
 from xr21cm.samplers.result import Run
@@ -131,14 +131,15 @@ def _statistics(run: Run) -> dict[str, Any]:
 
 
 def _provenance(model: Model, run: Run) -> dict[str, str]:
-    priors = {each.key: [repr(prior) for prior in each.priors] for each in model.parameters}
+    priors = {
+        each.key: list(map(to_data, each.priors)) if len(set(each.priors)) > 1 else to_data(each.priors[0])
+        for each in model.parameters
+    }
     return {
         **model.options.described(),
         "sampler": run.sampler,
         "parameters": " ".join(dict.fromkeys(each.name for each in model.parameters if each.free)),
-        "priors": json.dumps(
-            {key: texts[0] if len(set(texts)) == 1 else texts for key, texts in priors.items()}
-        ),
+        "priors": json.dumps(priors),
         "diagnostics": json.dumps({name: float(f"{value:.4g}") for name, value in run.diagnostics.items()}),
         "faults": "; ".join(run.faults),
     }

@@ -2,7 +2,6 @@
 
 import ast
 import json
-import re
 from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
@@ -12,27 +11,21 @@ import xarray as xr
 from scipy.special import ndtri
 
 from xr21cm.core.errors import InputError
+from xr21cm.core.migrations import migrated
 from xr21cm.fitting.export import parameter_names
 from xr21cm.fitting.model import Model, model_for
 from xr21cm.fitting.options import ModelOptions
-from xr21cm.models.priors import Jeffreys, LogUniform, Normal, Prior, Uniform, prior_choice
+from xr21cm.models.priors import from_data, prior_choice
 from xr21cm.samplers.result import Run
 
-_KINDS = {kind.__name__: kind for kind in (Uniform, LogUniform, Jeffreys, Normal)}
 _WALL = 1e-15  # keeps a point that rounded onto a prior's edge at a finite z
-
-
-def _prior(text: str) -> Prior:
-    numbers = map(float, re.findall(r"-?\d[\d.]*(?:e[-+]?\d+)?", re.sub(r"np\.\w+", "", text)))
-    kind = _KINDS.get(text.partition("(")[0])
-    return kind(*numbers) if kind else next(numbers)
 
 
 def stored_priors(posterior: xr.Dataset) -> dict[str, Any]:
     """By each parameter's key: one prior, or a list of them."""
     return {
-        key: _prior(texts) if isinstance(texts, str) else [_prior(text) for text in texts]
-        for key, texts in json.loads(posterior.attrs["priors"]).items()
+        key: list(map(from_data, own)) if isinstance(own, list) else from_data(own)
+        for key, own in json.loads(migrated(posterior).attrs["priors"]).items()
     }
 
 

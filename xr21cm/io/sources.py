@@ -12,8 +12,8 @@ from pathlib import Path
 
 import xarray as xr
 
-from xr21cm.core.conventions import FORMAT_VERSION
 from xr21cm.core.errors import InputError
+from xr21cm.core.migrations import FORMAT_VERSION
 from xr21cm.io.files import PathLike
 
 Paths = PathLike | Iterable[PathLike]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
@@ -129,6 +129,18 @@ def as_prior(value: Any, name: str, unit: str = "1") -> Prior:
     raise InputError(
         f"The prior for {name} must be Uniform, LogUniform, Normal, (low, high) or a number; got {value!r}."
     )
+
+
+def to_data(prior: Prior) -> dict[str, Any] | float:
+    """A prior as JSON holds it."""
+    return {"kind": type(prior).__name__, **vars(prior)} if isinstance(prior, Distribution) else prior
+
+
+def from_data(data: dict[str, Any] | float) -> Prior:
+    if not isinstance(data, dict):
+        return data
+    kinds = {kind.__name__: kind for kind in get_args(Distribution)}
+    return kinds[data["kind"]](**{name: value for name, value in data.items() if name != "kind"})
 
 
 def support(prior: Prior, deviations: float = 8) -> tuple[float, float]:
