@@ -30,7 +30,8 @@ def test_a_posterior_is_summarised_and_exported(version):
     assert table.loc["amplitude", "truth"] == 0.155
     assert posterior.reach.to_anesthetic().beta_0.mean() == pytest.approx(table.loc["beta_0", "mean"])
     priors = stored_priors(posterior)
-    assert (priors["amplitude"], priors["noise"]) == (xr21cm.Uniform(0, 0.25), xr21cm.LogUniform(1e-4, 0.1))
+    assert priors["amplitude"] == xr21cm.Uniform(0, 0.25)
+    assert priors["noise"] == xr21cm.LogUniform(1e-4, {1: 80, 2: 0.1}[version])
     assert posterior.reach.sky_map(100).sizes["pixel"] == 48
 
 
