@@ -18,7 +18,7 @@ from xr21cm.core.quantities import MAX_CHANNELS
 from xr21cm.io import sources
 
 _WORDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text in quotes"}
-_NOT_MODELS = ("ConvergenceWarning", "InputError", "MisfitWarning", "Reach", "Signal")
+_NOT_MODELS = re.compile("Foreground|Gain|Likelihood|NoiseLaw|Reach|Signal|.*Error|.*Warning|[a-z].*")
 # Keys whose text names a file.
 _PATH_KEYS = ("path", "index", "horizon", "beamensemble", "output")
 
@@ -53,7 +53,7 @@ class Keys:
         return checked
 
 
-def _spelling(key: object) -> str:
+def spelling(key: object) -> str:
     return re.sub(r"[-_ ]", "", str(key).lower())
 
 
@@ -61,10 +61,10 @@ def with_keys(table: object, valid: Iterable[str]) -> Table:
     """`table` with its keys spelt as in `valid`, whatever their letter case or hyphens."""
     if not isinstance(table, dict):
         raise InputError(f"This must be a table of keys and values; got {table!r}.")
-    names = {_spelling(name): name for name in valid}
+    names = {spelling(name): name for name in valid}
     result = {}
     for key, value in table.items():
-        if (name := names.get(_spelling(key))) is None:
+        if (name := names.get(spelling(key))) is None:
             raise unknown("key", key, names.values())
         if name in result:
             raise InputError(f"{name} is given twice. Remove one.")
@@ -74,7 +74,7 @@ def with_keys(table: object, valid: Iterable[str]) -> Table:
 
 def pop(table: Table, name: str) -> Any:
     """Remove and return the value of `name` in any spelling, or None."""
-    return next((table.pop(key) for key in list(table) if _spelling(key) == _spelling(name)), None)
+    return next((table.pop(key) for key in list(table) if spelling(key) == spelling(name)), None)
 
 
 def _typed(value: object, annotation: type) -> object:
@@ -99,12 +99,12 @@ def _built(value: object) -> object:
         return value
     table = dict(value)
     if (model := pop(table, "model")) is not None:
-        names = [name for name in xr21cm.__all__ if name[0].isupper() and name not in _NOT_MODELS]
+        names = [name for name in xr21cm.__all__ if not _NOT_MODELS.fullmatch(name)]
         kinds = {re.sub(r"(?<=[a-z])(?=[A-Z])", "-", name).lower(): name for name in names}
-        spelt = next((kind for kind in kinds if _spelling(kind) == _spelling(model)), model)
+        spelt = next((kind for kind in kinds if spelling(kind) == spelling(model)), model)
         function = getattr(xr21cm, choose("model", spelt, kinds))
         return function(**Keys.of(function).check(table, required=True))
-    if "from" in map(_spelling, table):
+    if "from" in map(spelling, table):
         return _range(with_keys(table, ("from", "to", "step")))
     return {key: _built(item) for key, item in table.items()}
 
@@ -120,7 +120,7 @@ def _range(table: Table) -> list[float]:
 def _anchored(value: Any, folder: Path, key: str = "") -> Any:
     """`value` with its relative paths taken from `folder`."""
     if isinstance(value, dict):
-        return {name: _anchored(item, folder, _spelling(name)) for name, item in value.items()}
+        return {name: _anchored(item, folder, spelling(name)) for name, item in value.items()}
     if isinstance(value, list):
         return [_anchored(item, folder, key) for item in value]
     if key in _PATH_KEYS and isinstance(value, str):
@@ -146,7 +146,7 @@ def _override(document: Table, setting: str) -> None:
         if not isinstance(document, dict):
             raise InputError(f"--set {setting}: {parent} is not one table. Set it as a whole.")
     pop(document, last)
-    document[last] = _anchored(value, Path(), _spelling(last))
+    document[last] = _anchored(value, Path(), spelling(last))
 
 
 def load(path: Path, settings: Sequence[str] = ()) -> Table:

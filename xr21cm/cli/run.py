@@ -22,6 +22,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="KEY=VALUE",
         help="change a key or a whole table, as in sweep.n=[8,9]; may be repeated",
     )
+    parser.add_argument(
+        "--components",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="FILE.py",
+        help="run this Python file, so that the study can name what it defines; may be repeated",
+    )
     parser.add_argument("--scheduler", metavar="ADDRESS", help="a dask.distributed scheduler to run on")
     parser.add_argument("--check", action="store_true", help="check the study and its files, and fit nothing")
 
@@ -41,10 +49,19 @@ def _cluster(address: str | None) -> contextlib.AbstractContextManager[object]:
 
 def run(args: argparse.Namespace) -> int:
     """Fit every window, and write the results. The status is 1 if a fit failed."""
-    from xr21cm.cli import config, remarks, results, study
+    from xr21cm.cli import config, own_components
+
+    document, own = config.load(args.study, args.set), own_components.load(args.components)
+    try:
+        return _run(args, document, own_components.put_in(document, own))
+    except InputError as error:
+        raise own_components.with_advice(error, own) from error.__cause__
+
+
+def _run(args: argparse.Namespace, written: dict[str, object], document: dict[str, object]) -> int:
+    from xr21cm.cli import remarks, results, study
     from xr21cm.io.sources import blaming
 
-    document = config.load(args.study, args.set)
     with blaming(args.study):
         built = study.build(document)
         count = results.count_fits(built)
@@ -60,6 +77,6 @@ def run(args: argparse.Namespace) -> int:
         with _cluster(args.scheduler):
             table = results.sweep_windows(built, folder, count, args.quiet) if built.has_regions else None
         report = results.write(built, table, folder)
-        report.write(folder / REPORT, built.title or args.study.stem, document)
+        report.write(folder / REPORT, built.title or args.study.stem, written)
     print(*report.headlines, f"Wrote {folder / REPORT}", sep="\n")
     return int(table is not None and bool((table.status == "failed").any()))
