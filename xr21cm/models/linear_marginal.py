@@ -19,7 +19,7 @@ from xr21cm.models.likelihood import Response, Spectra, model_spectra, spectra_b
 from xr21cm.models.noise import GaussianNoise, MarginalNoise, Noise
 from xr21cm.models.parameters import Registry
 from xr21cm.models.priors import Normal
-from xr21cm.models.terms import Formula, Term, keys_of
+from xr21cm.models.terms import Formula, Term
 from xr21cm.samplers.problem import Block
 
 _MOST_DENSE_VALUES = 2**25
@@ -46,7 +46,7 @@ class LinearPart(NamedTuple):
             self.name, priors, "inner", dim=self.name.replace("coefficient", "term"), owner=owner
         )
         basis = np.ones((len(template), template.shape[2], 1))
-        return Term(template, basis, Formula(None, _column, (("values", keys_of(own)[0][1]),)), "foreground")
+        return Term(template, basis, Formula(None, _column, (("values", own.key),)), "sources")
 
 
 def _column(_: None, values: Array) -> Array:
