@@ -12,7 +12,7 @@ from scipy import ndimage
 
 from xr21cm.core.quantities import Floats
 from xr21cm.receiver import priors, regression
-from xr21cm.receiver.loads import Loads, no_fit
+from xr21cm.receiver.loads import Loads, no_fit, rough_design
 from xr21cm.receiver.noise_waves import CURVES, polynomials, response
 from xr21cm.receiver.regression import Indices, Normal, Posterior
 
@@ -77,7 +77,7 @@ def estimate(loads: Loads, terms: Indices, errors: priors.StatedErrors) -> Estim
     """Fit the loads. The evidence chooses the number of terms of each temperature whose `terms` is 0."""
     bins, used = Bins(loads.freq), loads.weight > 0
     basis = polynomials(loads.freq, bins.band, priors.TERMS)
-    coefficients = _first_guess(loads, basis)
+    coefficients = _first_guess(loads)
     shared = priors.receiver_terms(coefficients[0, 0], errors)
     own = priors.source_terms(*errors.by_source()[:3])
     columns = priors.Terms(*map(np.concatenate, zip(shared, own, strict=True)))
@@ -104,21 +104,22 @@ def estimate(loads: Loads, terms: Indices, errors: priors.StatedErrors) -> Estim
         bin_weight = total * trust
         normal = _normal_equations(design, target, bin_weight, shared, own)
         before, trusted = terms, trust
-        if free.any() and 0 < step < 4:
+        if free.any() and 0 < step < 6:
             terms = regression.choose_terms(
                 Posterior(normal, strength), series, terms, free, priors.MAX_TERMS
             )
         unknowns = _unknowns(shared, terms)
-        posterior = regression.learn_strengths(normal.keeping(unknowns), strength, 8 if step else 0)
+        posterior = regression.learn_strengths(
+            normal.keeping(unknowns), strength, errors.most_strengths(), 8 if step else 0
+        )
         strength = posterior.strength
         coefficients = _coefficients(shared, unknowns, posterior.mean)
-        if step:
-            left = target - design[..., unknowns] @ posterior.mean
-            moved = np.abs(left - binned) * np.sqrt(bin_weight)
-            left -= (design[..., shared.curve.size :] @ posterior.own_mean[..., None])[..., 0]
-            trust, excess = _bin_trust(left * np.sqrt(total))
-            if moved.max() < 3 and np.allclose(trust, trusted, rtol=0.3) and (terms == before).all():
-                break
+        left = target - design[..., unknowns] @ posterior.mean
+        moved = np.abs(left - binned) * np.sqrt(bin_weight)
+        left -= (design[..., shared.curve.size :] @ posterior.own_mean[..., None])[..., 0]
+        trust, excess = _bin_trust(left * np.sqrt(total))
+        if step and moved.max() < 3 and np.allclose(trust, trusted, rtol=0.3) and (terms == before).all():
+            break
     weight = share * bin_weight[:, bins.member]
     log_noise = float(np.log(bin_weight[bin_weight > 0] / (2 * np.pi)).sum() / 2)
     return Estimate(bins, shared, own, terms, normal, posterior, design, weight, log_noise, excess)
@@ -133,16 +134,10 @@ def _normal_equations(
     return Normal(matrix, vector, float(np.vdot(target, target)), shared.family, own.family)
 
 
-def _first_guess(loads: Loads, basis: Floats) -> Floats:
-    """Rough coefficients by least absolute deviations. Q is linear in 1 / T_ns and the others / T_ns."""
-    some = slice(None, None, -(-loads.freq.size // 64))
-    unit = np.zeros((len(CURVES), 1))
-    unit[0] = 1
-    ideal = response(unit, loads.s11[:, some], loads.receiver_s11[some])
-    slopes = np.concatenate([loads.temperature[:, None, some], -ideal.derivatives(0.0)[:, 1:5]], axis=1)
-    used = loads.weight[:, some] > 0
-    design = (slopes / ideal.mismatch[:, None]).transpose(0, 2, 1)[..., None] * basis[some, None, :3]
-    design, ratio = design[used].reshape(-1, 15), loads.ratio[:, some][used]
+def _first_guess(loads: Loads) -> Floats:
+    """Rough coefficients, by least absolute deviations in Q."""
+    slopes, basis, ratio = rough_design(loads)
+    design = (slopes[..., None] * basis[:, None]).reshape(ratio.size, -1)
     weight = 1 / (np.abs(ratio - np.median(ratio)) + np.median(np.abs(ratio - np.median(ratio))) + 1e-9) ** 2
     for _ in range(8):
         matrix = design.T * weight @ design
@@ -151,10 +146,10 @@ def _first_guess(loads: Loads, basis: Floats) -> Floats:
         )
         miss = np.abs(ratio - design @ found)
         weight = 1 / (miss + 0.3 * miss.min() + 1e-5)
-    over_t_ns = found.reshape(5, 3) @ basis[some, :3].T
+    over_t_ns = found.reshape(5, 3) @ basis.T
     curves = np.vstack([np.ones_like(over_t_ns[0]), over_t_ns[1:]]) / over_t_ns[0]
     coefficients = np.zeros((len(CURVES), priors.TERMS))
-    coefficients[:5, :3] = np.linalg.lstsq(basis[some, :3], curves.T)[0].T
+    coefficients[:5, :3] = np.linalg.lstsq(basis, curves.T)[0].T
     return coefficients
 
 

@@ -7,13 +7,14 @@ import xarray as xr
 
 from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import Floats, in_units
-from xr21cm.receiver.noise_waves import Complexes
+from xr21cm.receiver.noise_waves import CURVES, Complexes, polynomials, response
 from xr21cm.receiver.variables import on_dims, reflection, require
 from xr21cm.spectra.averaging import check_weights
 
 MIN_LOADS, MAX_LOADS = 4, 200
 MIN_CHANNELS = 16
 MIN_CONTRAST = 10.0  # K
+_UNKNOWN_WAVE = 100.0  # K
 _USUAL = "The usual set is an ambient load, a hot one, and a long cable both open and shorted."
 
 
@@ -80,7 +81,7 @@ def check_loads(ds: xr.Dataset) -> Loads:
     # Beyond the data the polynomials would run free.
     (covered,) = np.nonzero(used.any(axis=0))
     band = slice(covered[0], covered[-1] + 1)
-    return Loads(
+    loads = Loads(
         names,
         freq[band],
         np.where(used, ratio, 0)[:, band],
@@ -89,6 +90,8 @@ def check_loads(ds: xr.Dataset) -> Loads:
         np.where(used, temperature, typical[:, None])[:, band],
         (weight / np.mean(weight, axis=1, where=used, keepdims=True))[:, band],
     )
+    _check_reflections(loads)
+    return loads
 
 
 def _check_temperatures(temperature: Floats, names: np.ndarray) -> None:
@@ -105,13 +108,32 @@ def _check_temperatures(temperature: Floats, names: np.ndarray) -> None:
         )
 
 
-def check_reflections(error: Floats) -> None:
-    """Refuse loads that leave the noise waves, whose rms `error` is given in K, to the prior."""
-    if error.max() > 60:
+def _check_reflections(loads: Loads) -> None:
+    """Refuse loads for which a tenth of a kelvin in each would leave the noise waves unknown."""
+    slopes, basis, _ = rough_design(loads)
+    design = (slopes[..., None] * basis[:, None]).reshape(len(basis), -1)
+    matrix = design.T @ design * len(loads.names) / len(design)
+    error = 0.1 * np.sqrt(np.diag(np.linalg.inv(matrix + np.diag(1e-13 * np.diag(matrix) + 1e-12)))[6:].max())
+    if not error < _UNKNOWN_WAVE:
         raise InputError(
-            f"Too few distinct loads: they leave the noise waves uncertain by {error.max():.0f} K. Add loads "
+            "Too few distinct loads: their reflections cannot tell the three noise waves apart. Add loads "
             f"that reflect strongly, with differing phases. {_USUAL}"
         )
+
+
+def rough_design(loads: Loads) -> tuple[Floats, Floats, Floats]:
+    """For a sample of the data: five factors, three polynomials, and Q.
+
+    Q is the sum of those factors times (1, T_load, T_unc, T_cos, T_sin) / T_ns.
+    """
+    some = slice(None, None, -(-loads.freq.size // 64))
+    unit = np.eye(len(CURVES))[0, :, None]
+    ideal = response(unit, loads.s11[:, some], loads.receiver_s11[some])
+    slopes = np.concatenate([loads.temperature[:, None, some], -ideal.derivatives(0.0)[:, 1:5]], axis=1)
+    load, channel = np.nonzero(loads.weight[:, some])
+    mismatch = ideal.mismatch[load, channel]
+    basis = polynomials(loads.freq[some][channel], loads.freq[[0, -1]], 3)
+    return slopes[load, :, channel] / mismatch[:, None], basis, loads.ratio[:, some][load, channel]
 
 
 def no_fit(loads: Loads) -> InputError:

@@ -42,6 +42,10 @@ class StatedErrors:
         ripple = self.s11 * _RIPPLE_SHARE
         return np.array([self.temperature, self.s11, ripple, self.s11, ripple, self.s11])
 
+    def most_strengths(self) -> Floats:
+        """Strengths beyond which nothing is linear, and no thermometer or analyser is working."""
+        return np.maximum(1, np.append(1, StatedErrors(30.0, 0.1).by_source() / self.by_source()))
+
     def first_strengths(self) -> Floats:
         """Generous strengths for each family. From too low a start, one would rise to do another's work."""
         return np.maximum(1, np.append(1, StatedErrors(0.1, 1e-3).by_source() / self.by_source()))

@@ -90,11 +90,11 @@ class Posterior:
         return root @ ((self.pull - self._pulls[load]) @ root), root
 
 
-def learn_strengths(normal: Normal, strength: Floats, steps: int) -> Posterior:
+def learn_strengths(normal: Normal, strength: Floats, most: Floats, steps: int) -> Posterior:
     """The posterior once the strengths have settled, or after `steps` steps."""
     posterior = Posterior(normal, strength)
     for _ in range(steps):
-        strength = posterior.next_strength()
+        strength = np.minimum(posterior.next_strength(), most)
         if np.abs(np.log(strength / posterior.strength)).max() < 0.05:
             break
         posterior = Posterior(normal, strength)

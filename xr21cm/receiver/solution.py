@@ -14,7 +14,7 @@ from xr21cm.core.settings import number
 from xr21cm.core.threads import one_blas_thread
 from xr21cm.receiver import priors
 from xr21cm.receiver.estimation import Estimate, estimate
-from xr21cm.receiver.loads import MIN_CONTRAST, Loads, check_loads, check_reflections, no_fit
+from xr21cm.receiver.loads import MIN_CONTRAST, Loads, check_loads, no_fit
 from xr21cm.receiver.noise_waves import CURVES, TEMPERATURES, polynomials, response
 from xr21cm.receiver.regression import Indices, Posterior
 from xr21cm.receiver.variables import as_parts, labelled
@@ -81,13 +81,14 @@ def _terms(given: Any) -> Indices:
 def _describe(loads: Loads, found: Estimate, errors: priors.StatedErrors) -> xr.Dataset:
     basis = polynomials(loads.freq, found.bins.band, priors.TERMS)
     coefficients = found.coefficients(found.posterior.mean)
-    # Terms that the evidence cannot see are not therefore zero.
-    longer = Posterior(found.normal.keeping(found.unknowns(priors.SPARE_TERMS)), found.posterior.strength)
+    # What the evidence cannot see is not thereby zero: further terms, and errors that all reflections share.
+    strength, hidden = found.posterior.strength.copy(), [priors.ANALYSER, priors.RECEIVER]
+    strength[hidden] = np.maximum(strength[hidden], strength[priors.S11])
+    longer = Posterior(found.normal.keeping(found.unknowns(priors.SPARE_TERMS)), strength)
     modes = found.coefficients(np.column_stack([longer.root, longer.mean]), priors.SPARE_TERMS)
     modes[..., -1] -= coefficients
     curves = coefficients @ basis.T
     deviation = np.sqrt((basis @ (modes[:5] @ modes[:5].transpose(0, 2, 1)) * basis).sum(axis=-1))
-    check_reflections(np.median(deviation[2:], axis=1))
     now = response(curves, loads.s11, loads.receiver_s11)
     residual = np.where(loads.weight > 0, now.gain * loads.ratio + now.offset - loads.temperature, np.nan)
     closure, closure_error = _left_out(loads, found, now.derivatives(loads.temperature), basis)

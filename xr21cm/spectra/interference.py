@@ -9,7 +9,17 @@ from scipy import ndimage, special
 from scipy.interpolate import CubicSpline
 
 from xr21cm.core.quantities import Floats
-from xr21cm.spectra.outliers import MIN_POINTS, Mask, Smoothed, deviation, is_white, level, median, smooth
+from xr21cm.spectra.outliers import (
+    LEAST_NOISE,
+    MIN_POINTS,
+    Mask,
+    Smoothed,
+    deviation,
+    is_white,
+    level,
+    median,
+    smooth,
+)
 
 _CELL = 0.5  # MHz: finer channels are smoothed in cells of this width
 _LINE, _BURST = 4.0, 6.0  # deviations
@@ -106,7 +116,7 @@ def _without_steady_part(
     residual -= steady
     residual *= root
     noise = cells.spread(deviation(cells.medians(np.abs(residual)), *windows))
-    residual /= np.maximum(noise, 1e-8 * np.abs(fit.baseline).mean() * root.mean())
+    residual /= np.maximum(noise, LEAST_NOISE * np.abs(fit.baseline).mean() * root.mean())
     return baseline + steady, residual
 
 
@@ -131,7 +141,9 @@ def _in_spectrum(values: Floats, root: Floats, cells: Cells, threshold: float, a
     fit = smoothed(coarse)
     residual = (row - cells.interpolated(fit.baseline)) * root
     window = max(_FREQ_WINDOW * cells.size, _LEAST_VALUES)
-    noise = np.maximum(deviation(residual, window, 1), 1e-8 * np.abs(fit.baseline).mean() * root.mean())
+    noise = np.maximum(
+        deviation(residual, window, 1), LEAST_NOISE * np.abs(fit.baseline).mean() * root.mean()
+    )
     # Where the baseline could not follow a gentle feature, its miss counts as noise.
     missed = np.nan_to_num(np.where(fit.gentle, (coarse - fit.baseline) * cell_root, 0))
     score = residual / np.hypot(noise, cells.spread(ndimage.maximum_filter1d(np.abs(missed), 3)))

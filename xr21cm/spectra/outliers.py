@@ -14,6 +14,7 @@ from xr21cm.core.quantities import Floats
 
 Mask = NDArray[np.bool_]
 MIN_POINTS = 8
+LEAST_NOISE = 3e-7  # of the values: no radiometer is quieter
 _ORDER = 4
 _MAD = 1.4826
 # At each step the baseline follows waves longer than this many points.
@@ -113,12 +114,14 @@ def smooth(
     unit, known = _penalty(x, wide), np.isfinite(values)
     centre = np.nan_to_num(median(values))[:, None]
     centred = np.where(known, values - centre, 0)
-    least = 1e-8 * np.abs(centre) * root_weight + 1e-150
+    least = LEAST_NOISE * np.abs(centre) * root_weight + 1e-150
     # A running median has no share in the wildest values, which gives the first weights.
     padded = np.pad(centred, ((0, 0), (3, 3)), "reflect")
     baseline = ndimage.median_filter(padded.ravel(), 7).reshape(padded.shape)[:, 3:-3]
     steps = np.diff(values, append=np.nan)
-    weight = known * _trust((centred - baseline) / (2 * deviation(steps, *windows) + 1e-8 * np.abs(centre)))
+    weight = known * _trust(
+        (centred - baseline) / (2 * deviation(steps, *windows) + LEAST_NOISE * np.abs(centre) + 1e-150)
+    )
     gentle, best = np.zeros_like(known), None
     for wavelength in _WAVELENGTHS:
         penalty = unit * (2 * np.sin(np.pi / wavelength)) ** (-2 * _ORDER)
@@ -140,7 +143,7 @@ def smooth(
         error = (
             float(np.mean(np.log(noise / root), where=leverage < 0.99)) if (leverage < 0.99).any() else np.inf
         )
-        if best and error > best.error + 0.02 and not best.gentle.any():
+        if best and error > best.error + 0.02 and not best.gentle.any() and _roughness(score) > 0.8:
             break
         best = Smoothed(baseline + centre, residual, noise, gentle, error)
         if is_white(score) and not gentle.any():
@@ -151,8 +154,13 @@ def smooth(
 
 def is_white(score: Floats) -> bool:
     """Whether neighbours along the rows are as good as independent."""
+    return not _roughness(score) < 0.95
+
+
+def _roughness(score: Floats) -> float:
+    """The scatter between neighbours, which is 1 for white noise."""
     some = score[:: -(-score.size // 20_000)]
-    return not median(np.abs(np.diff(some)).ravel()) < 0.95 * np.sqrt(2) * median(np.abs(some).ravel())
+    return float(median(np.abs(np.diff(some)).ravel()) / (np.sqrt(2) * median(np.abs(some).ravel()) + 1e-150))
 
 
 def _gentle(score: Floats, values: Floats, per_deviation: Floats) -> Mask:
