@@ -7,7 +7,7 @@ import pytest
 import xarray as xr
 
 import xr21cm
-from xr21cm.cli import config, main, results, study
+from xr21cm.cli import config, main, report, results, study
 
 # Of the same sizes as the antennas of the study tests, so that compiled code is shared.
 ANTENNAS = """
@@ -64,7 +64,7 @@ def test_a_mistake_is_named(joint_file, capsys, old, new, message):
 
 def test_a_joint_study_is_fitted_and_reported(joint_file, monkeypatch):
     folder, drawn = joint_file().parent / "study-results", []
-    monkeypatch.setattr(results, "_add", lambda *args: drawn.append(args[2]))
+    monkeypatch.setattr(report.Section, "add", lambda *args: drawn.append(args[1]))
     assert main(["run", "study.toml", "--quiet"]) == 0
     table, posterior = (xr.load_dataset(next(folder.glob(name))) for name in ("table.nc", "*_posterior.nc"))
     assert table.antenna.values.tolist() == ["south", "north"]
@@ -85,7 +85,7 @@ def test_one_file_is_not_fitted_twice(tmp_path, capsys):
 
 def test_the_manuals_antennas_are_valid(tmp_path):
     page = (Path(__file__).parents[2] / "docs/study-file.md").read_text("utf-8")
-    first, *_, last = (block.split("```")[0] for block in page.split("```toml")[1:])
-    (tmp_path / "study.toml").write_text(first + last)
+    first, *rest = (block.split("```")[0] for block in page.split("```toml")[1:])
+    (tmp_path / "study.toml").write_text(first + next(each for each in rest if "[[antenna]]" in each))
     found = study.build(config.load(tmp_path / "study.toml"))
     assert (found.antenna_names, results.count_fits(found)) == (["Karoo", "North"], 80)

@@ -13,7 +13,7 @@ import pytest
 import xarray as xr
 from PIL import Image
 
-from xr21cm.cli import main, results
+from xr21cm.cli import main, report
 from xr21cm.cli.output import MARK
 from xr21cm.study import jobs
 
@@ -29,7 +29,7 @@ def finished(tmp_path_factory, study_text):
 @pytest.fixture
 def no_figures(monkeypatch):
     """Drawing is most of the cost of a small study."""
-    monkeypatch.setattr(results, "_add", lambda *args: None)
+    monkeypatch.setattr(report.Section, "add", lambda *args: None)
 
 
 def contents(folder):

@@ -2,14 +2,19 @@
 
 import base64
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
 
 import jinja2
 import pandas as pd
+from matplotlib.figure import Figure
 
 from xr21cm.cli.config import Table
+from xr21cm.cli.output import save_figure
+from xr21cm.cli.remarks import CAPTIONS
+from xr21cm.core.antennas import suffixes
 from xr21cm.core.conventions import VERSION
 from xr21cm.io.files import replacing
 from xr21cm.study.residuals import THRESHOLD
@@ -17,15 +22,30 @@ from xr21cm.study.residuals import THRESHOLD
 
 @dataclass
 class Section:
-    """The overview, or one window."""
+    """The overview, or one window. Its files go in `folder`, with names that start with `slug`."""
 
     title: str
     slug: str
+    folder: Path
+    antenna_names: list[str]
     headline: str = ""
     notes: list[str] = field(default_factory=list)
     cautions: list[str] = field(default_factory=list)
     figures: list[tuple[Path, str]] = field(default_factory=list)
     tables: list[tuple[str, pd.DataFrame]] = field(default_factory=list)
+
+    def file_name(self, name: str) -> str:
+        return f"{self.slug}_{name}" if self.slug else name
+
+    def add(self, name: str, figure: Figure, caption: str = "") -> None:
+        path = save_figure(figure, self.folder / "figures" / self.file_name(f"{name}.png"), vector=True)
+        self.figures.append((path, caption or CAPTIONS[name]))
+
+    def add_each(self, name: str, plot: Callable[..., Figure], caption: str = "") -> None:
+        """Add `plot(antenna=k)` for each antenna."""
+        for k, suffix in enumerate(suffixes(len(self.antenna_names))):
+            whose = f"{self.antenna_names[k]}: " if suffix else ""
+            self.add(name + suffix, plot(antenna=k), whose + (caption or CAPTIONS[name]))
 
 
 def _cell(value: object) -> str:

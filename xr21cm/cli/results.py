@@ -4,17 +4,14 @@ import inspect
 import itertools
 import re
 import sys
-from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import dask
 import numpy as np
 import pandas as pd
 import xarray as xr
-from matplotlib.figure import Figure
 
 from xr21cm.cli.config import Table
-from xr21cm.cli.output import save_figure
 from xr21cm.cli.remarks import CAPTIONS, parameter_table, prior_edges
 from xr21cm.cli.report import Report, Section
 from xr21cm.cli.study import Study, Window
@@ -124,25 +121,6 @@ def sweep_windows(study: Study, folder: Path, count: int, quiet: bool) -> xr.Dat
     return table.assign_coords(antenna=study.antenna_names) if study.antenna_names[1:] else table
 
 
-def _add(section: Section, folder: Path, name: str, figure: Figure, caption: str) -> None:
-    prefix = f"{section.slug}_" if section.slug else ""
-    path = save_figure(figure, folder / "figures" / f"{prefix}{name}.png", vector=True)
-    section.figures.append((path, caption))
-
-
-def _add_each(
-    study: Study, section: Section, folder: Path, name: str, figures: Iterable[Figure], caption: str
-) -> None:
-    """Add a figure for each antenna."""
-    names = study.antenna_names
-    for antenna, suffix, figure in zip(names, suffixes(len(names)), figures, strict=True):
-        _add(section, folder, name + suffix, figure, f"{antenna}: {caption}" if suffix else caption)
-
-
-def _by_antenna(study: Study, plot: Callable[..., Figure]) -> Iterable[Figure]:
-    return (plot(antenna=k) for k in range(len(study.antenna_names)))
-
-
 def _origin(study: Study, window: Window) -> str:
     sources = [ds.antenna_temperature.attrs.get("source") for ds in window.antennas]
     kinds = ["simulated" if source == "simulated" else "measured" for source in sources]
@@ -155,52 +133,49 @@ def _origin(study: Study, window: Window) -> str:
 def write(study: Study, table: xr.Dataset | None, folder: Path) -> Report:
     """Write the NetCDF files and the figures, and return what the report shows."""
     report, first = Report(validated=table is not None), study.windows[0].antennas
-    overview = Section("Overview", "")
+    overview = Section("Overview", "", folder, study.antenna_names)
     if source := sky_source(first[0]):
         overview.notes.append(f"Sky: {source}.")
     if table is not None:
         write_netcdf(table, folder / "table.nc")
-        _add(overview, folder, "summary", table.reach.plot_summary(), CAPTIONS["summary"])
-        _add(overview, folder, "evidence", table.reach.plot_evidence(), CAPTIONS["evidence"])
+        overview.add("summary", table.reach.plot_summary())
+        overview.add("evidence", table.reach.plot_evidence())
         if "beta_mean" in table:
             caption = f"With {table.n.item(table.sizes['n'] // 2)} regions. {CAPTIONS['indices']}"
-            _add(overview, folder, "indices", table.reach.plot_indices(), caption)
+            overview.add("indices", table.reach.plot_indices(), caption)
     if "directivity" in first[0]:
-        beams = (ds.reach.plot_beam() for ds in first)
-        _add_each(study, overview, folder, "beam", beams, CAPTIONS["beam"])
+        overview.add_each("beam", lambda antenna: first[antenna].reach.plot_beam())
     report.sections += [overview] if overview.figures else []
     for position, window in enumerate(study.windows):
-        section = Section(window.name, window.slug)
+        section = Section(window.name, window.slug, folder, study.antenna_names)
         section.notes.append(_origin(study, window))
         if table is None:
-            posterior = _fit(study, window.antennas, section, folder)
+            posterior = _fit(study, window.antennas, section)
             own_names = getattr(_options(study).signal, "priors", ())
             free = [name for name in posterior.attrs["parameters"].split() if name in own_names]
             found = [estimate(posterior, name) for name in free]
             section.headline = ", ".join([*found, f"ln Z = {float(posterior.log_evidence):.2f}."])
             section.headline += "" if posterior.converged else " The fit did not converge."
             section.notes.append("A smooth foreground is fitted once, and not validated.")
-            residuals = _by_antenna(study, posterior.reach.plot_residuals)
-            _add_each(study, section, folder, "residuals", residuals, CAPTIONS["residuals"])
+            section.add_each("residuals", posterior.reach.plot_residuals)
             if posterior.attrs["signal"] != "none":
-                signals = _by_antenna(study, posterior.reach.plot_signal)
-                _add_each(study, section, folder, "signal", signals, CAPTIONS["signal"])
+                section.add_each("signal", posterior.reach.plot_signal)
         else:
             ends = zip(suffixes(len(window.antennas)), window.antennas, strict=True)
             channels = {f"freq{end}": ds.freq.to_numpy() for end, ds in ends if f"freq{end}" in table.dims}
             own = table.isel(window=position).sel(channels)
-            _swept_window(study, window, own, section, folder)
+            _swept_window(study, window, own, section)
         report.sections.append(section)
     return report
 
 
-def _fit(study: Study, antennas: Antennas, section: Section, folder: Path) -> xr.Dataset:
+def _fit(study: Study, antennas: Antennas, section: Section) -> xr.Dataset:
     posterior = fit(antennas, progress=False, **study.fit)
-    write_netcdf(posterior, folder / f"{section.slug}_posterior.nc")
+    write_netcdf(posterior, section.folder / section.file_name("posterior.nc"))
     section.tables.append(("Parameters of the fit", parameter_table(posterior.reach.summary())))
     section.cautions += prior_edges(posterior)
-    _add_each(study, section, folder, "data", _by_antenna(study, posterior.reach.plot_data), CAPTIONS["data"])
-    _add(section, folder, "corner", posterior.reach.plot_corner(), CAPTIONS["corner"])
+    section.add_each("data", posterior.reach.plot_data)
+    section.add("corner", posterior.reach.plot_corner())
     return posterior
 
 
@@ -211,18 +186,17 @@ def _models(table: xr.Dataset) -> pd.DataFrame:
     return rows.iloc[order].reset_index()
 
 
-def _swept_window(study: Study, window: Window, table: xr.Dataset, section: Section, folder: Path) -> None:
+def _swept_window(study: Study, window: Window, table: xr.Dataset, section: Section) -> None:
     models = _models(table)
     best, passed = models.iloc[0], int((models.status == "passed").sum())
     section.tables.append(("Every model", models.rename(columns=_COLUMNS)))
-    average_path = folder / f"{window.slug}_average.nc"
+    average_path = section.folder / section.file_name("average.nc")
     if passed:
         average = table.reach.average_models()
         write_netcdf(average, average_path)
         found = ", ".join(estimate(average, name) for name in average.attrs["parameters"].split())
         section.headline = f"{passed} of {len(models)} models pass. Averaged over them: {found}."
-        signals = _by_antenna(study, average.reach.plot_signal)
-        _add_each(study, section, folder, "signal", signals, CAPTIONS["average"])
+        section.add_each("signal", average.reach.plot_signal, CAPTIONS["average"])
     else:
         average_path.unlink(missing_ok=True)
         section.headline = f"None of the {len(models)} models passes validation, so no signal can be trusted."
@@ -234,15 +208,15 @@ def _swept_window(study: Study, window: Window, table: xr.Dataset, section: Sect
         f"{'Of those that pass' if passed else 'Of them all'}, {name} has the highest evidence. "
         f"It gives {cell.detection.item()} (ln B = {best.log_bayes_detection:.2f}), and is shown below."
     )
-    _add(section, folder, "validation", cell.reach.plot_validation(label=name), CAPTIONS["validation"])
+    section.add("validation", cell.reach.plot_validation(label=name))
     ends = zip(suffixes(len(window.antennas)), window.antennas, strict=True)
     known = [ds.assign(noise_level=table[f"noise_level{end}"].variable) for end, ds in ends]
     # Computed together, the antennas find their shared boundaries once.
     antennas = dask.compute(*map(kernel, partition_jointly(known, best.scheme, int(best.n))))
-    _fit(study, antennas, section, folder)
-    ds, responses = antennas[0], (each.reach.plot_kernel() for each in antennas)
-    _add(section, folder, "regions", ds.reach.plot_regions(), CAPTIONS["regions"])
-    _add_each(study, section, folder, "kernel", responses, CAPTIONS["kernel"])
+    _fit(study, antennas, section)
+    ds = antennas[0]
+    section.add("regions", ds.reach.plot_regions())
+    section.add_each("kernel", lambda antenna: antennas[antenna].reach.plot_kernel())
     if "importance" in ds:
-        _add(section, folder, "importance", ds.reach.plot_importance(), CAPTIONS["importance"])
-        _add(section, folder, "cdf", ds.reach.plot_cdf(None), CAPTIONS["cdf"])
+        section.add("importance", ds.reach.plot_importance())
+        section.add("cdf", ds.reach.plot_cdf(None))

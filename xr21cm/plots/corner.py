@@ -23,6 +23,7 @@ from xr21cm.plots.style import (
     Others,
     axis_label,
     given_axes,
+    one_model,
     signed,
     vacated,
     with_others,
@@ -46,8 +47,6 @@ def _columns(ds: xr.Dataset) -> dict[str, _Column]:
     names = [name for name in ds.attrs.get("parameters", "").split() if name in ds]
     if not names or "draw" not in ds.dims:
         raise InputError("This plot needs a posterior, with its attributes. Call .reach.fit() first.")
-    if "status" in ds and ds.status.ndim:
-        raise InputError("This is a table of models. Select one, or call .reach.average_models().")
     columns = {}
     for name in names:
         scaled, truth = on_own_scale(ds, name)
@@ -136,7 +135,7 @@ def plot_corner(
         A subplot whose place the corner takes.
     """
     layers = with_others(posterior, others, label)
-    columns = [_columns(ds) for _, ds in layers]
+    columns = [_columns(one_model(ds)) for _, ds in layers]
     merged = {key: value for own in columns for key, value in own.items()}
     keys = _chosen(merged, parameters)
     truths = {

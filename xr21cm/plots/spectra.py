@@ -18,6 +18,7 @@ from xr21cm.plots.style import (
     Others,
     Place,
     axis_label,
+    one_model,
     panels,
     plain,
     redshift_axis,
@@ -29,15 +30,8 @@ from xr21cm.study.jobs import band, mean_residual
 from xr21cm.study.residuals import THRESHOLD
 
 
-def _spectra(ds: xr.Dataset) -> list[xr.Dataset]:
-    """One model's Dataset, for each of its antennas."""
-    if "status" in ds and ds.status.ndim:
-        raise InputError("This is a table of models. Select one, as in table.sel(scheme='linear', n=9).")
-    return each_antenna(ds)
-
-
 def _one_spectrum(ds: xr.Dataset, antenna: int = 0) -> xr.Dataset:
-    antennas = _spectra(ds)
+    antennas = each_antenna(one_model(ds))
     if antenna not in range(len(antennas)):
         raise InputError(f"This fit has no antenna {antenna}. They count from 0.")
     return antennas[antenna]
@@ -167,7 +161,7 @@ def plot_validation(
     """
     layers = []
     for name, model in with_others(result, others, label):
-        antennas = _spectra(model)
+        antennas = each_antenna(one_model(model))
         layers += [(f"antenna {k}\n" if antennas[1:] else "", name, ds) for k, ds in enumerate(antennas)]
     for *_, ds in layers:
         require(ds, ["status", "null_signal_band", "residual"], "Call .reach.validate(), and see its reason.")

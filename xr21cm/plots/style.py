@@ -41,6 +41,12 @@ def require(ds: xr.Dataset, names: Sequence[str], remedy: str) -> None:
         raise InputError(f"This plot needs {', '.join(missing)}. {remedy}")
 
 
+def one_model(ds: xr.Dataset) -> xr.Dataset:
+    if "status" in ds and ds.status.ndim:
+        raise InputError("This is a table of models. Select one with sel, or call .reach.average_models().")
+    return ds
+
+
 def sky_source(ds: xr.Dataset) -> str:
     source = ds.sky_temperature.attrs.get("source") if "sky_temperature" in ds else None
     return str(source or ds.attrs.get("sky_source", ""))

@@ -46,7 +46,7 @@ def plot_evidence(table: xr.Dataset, depth: float = 40, *, ax: Place = None) -> 
             panel.set_ylabel(text)
         column[0].set_title(title, fontsize=10)
         column[1].set_xlabel("number of regions")
-        column[1].xaxis.set_major_locator(MaxNLocator(integer=True))
+        column[1].xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     columns = 3 if len(windows) == 1 else 4
     shared_legend(figure, axes[-1, 0], list(axes[0, 0].lines), columns)
     return signed(figure, table)
@@ -86,7 +86,7 @@ def plot_indices(
             panel.set_title(", ".join(filter(None, [window, model])), fontsize=10)
             panel.set(xlabel="region", ylabel="spectral index")
             panel.use_sticky_edges = False
-            panel.xaxis.set_major_locator(MaxNLocator(integer=True))
+            panel.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     shared_legend(figure, axes[-1, 0], entries, 3 if columns == 1 else 5)
     return signed(figure, result)
 
