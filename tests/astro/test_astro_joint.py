@@ -1,5 +1,7 @@
 """Joint fits: their likelihood, their keywords, and evidences that quadrature can check."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -90,8 +92,8 @@ def test_models_simulate_by_name(small_observation, signal, changes, physics):
         ({"signal": "emulator", "priors": {"c_X": xr21cm.LogUniform(1e36, 1e45)}}, "this emulator covers"),
         ({"signal": "emulator", "physics": "ares"}, "trained on 'physical'"),
         ({"signal": astro.signal("ares"), "physics": "physical"}, "other constants"),
-        ({"signal": astro.wrap(lambda z, a: z, {"a": (0, 1)}, units="K")}, "Give physics="),
-        ({"signal": xr21cm.Signal(lambda freq, c_X: freq, {"c_X": 1e39}, "emulator-ares")}, "Fix the same"),
+        ({"signal": astro.wrap(lambda z, M_p: z, {"M_p": 1e11}, units="K")}, "Give physics="),
+        ({"signal": replace(astro.signal("ares"), priors={"M_p": 1e11})}, "Fix the same"),
         ({"signal": "astrp"}, "Did you mean 'astro'"),
         ({"priors": {"M_p": (8, 15)}}, "not its logarithm"),
     ],

@@ -25,7 +25,7 @@ def test_weights_have_not_drifted_from_the_model(shipped):
 
 
 def test_it_covers_the_prior_in_a_small_file(shipped):
-    assert SHIPPED.stat().st_size < 3e6
+    assert SHIPPED[shipped.physics].stat().st_size < 3e6
     assert (shipped.physics, shipped.z[0], shipped.z[-1]) == ("physical", 5, 55)
     assert shipped.priors == astro.PRIORS
 

@@ -1,18 +1,22 @@
 """From labelled parameters and redshifts to arrays, and back. Shared by every model of the signal."""
 
-from collections.abc import Callable, Iterable, Mapping
+import difflib
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, Self
 
 import jax
 import numpy as np
 import xarray as xr
 
 from xr21cm.astro.cosmology import LINE_FREQ
-from xr21cm.astro.parameters import Limits, check_parameter, check_range
+from xr21cm.astro.ingredients import INGREDIENTS, switched_on
+from xr21cm.astro.parameters import LIMITS, UNITS, Limits, check_parameter, check_range
+from xr21cm.astro.physics import Physics
 from xr21cm.core.conventions import ATTRIBUTES
-from xr21cm.core.errors import InputError
+from xr21cm.core.errors import InputError, unknown
 from xr21cm.core.quantities import Floats, frequencies, in_units
 from xr21cm.models.spectral import Signal
 
@@ -20,6 +24,7 @@ Parameters = Mapping[Any, Any]
 # Models run one by one or in padded blocks, so a function is compiled at most twice.
 _FEW, _BLOCK = 16, 256
 ANY_REDSHIFT = (0.0, 1e4)
+_COSMOLOGICAL = re.compile(r"(?i)om(ega)?_?[bcm].*|h_?0?|sigma_?8|n_?s|y_?(he|p)")
 _COORDINATES = {
     "z": {"long_name": "redshift", "units": "1"},
     "magnitude": {"long_name": "absolute AB magnitude at 1600 A", "units": "mag"},
@@ -29,10 +34,16 @@ _COORDINATES = {
 
 @dataclass(frozen=True)
 class ModelSignal(Signal):
-    """The signal of a physical model, which is costly. `physics` is its constants, or a name for them."""
+    """The signal of a physical model, which is costly. `physics` is ours, or the name of someone else's."""
 
-    physics: Any = None
+    physics: Physics | str | None = None
     costly = True
+
+    def __call__(self, **values: float) -> Self:
+        """This at the given values. Those of its dust and scatter, which do not alter it, may be there."""
+        own = switched_on(self.physics.ingredients if isinstance(self.physics, Physics) else ())
+        idle = [name for each in own if not each.alters_gas for name in each.parameters]
+        return super().__call__(**{name: value for name, value in values.items() if name not in idle})
 
 
 def coordinate(name: str, values: Any) -> xr.Variable:
@@ -70,6 +81,38 @@ def spectral_axis(z: Any, freq: Any, default: Floats, z_range: tuple[float, floa
     return xr.Dataset(coords={"freq": given, **other})
 
 
+def unknown_parameter(name: str, known: Collection[str]) -> InputError:
+    """The error for a parameter that a model lacks, with where it is to be found."""
+    for ingredient, each in INGREDIENTS.items():
+        if name in each.parameters:
+            return InputError(
+                f"{name} belongs to the ingredient {ingredient!r}, which this model lacks. Add it to "
+                "ingredients=, train an emulator with it, or leave the parameter out."
+            )
+    error = unknown("parameter", name, known)
+    if _COSMOLOGICAL.fullmatch(name):
+        return InputError(f"{error} The cosmology is free in astro.dark_ages and signal='dark-ages' alone.")
+    return error
+
+
+def refuse_unknown(params: Parameters, known: Collection[str]) -> None:
+    """Refuse anything in `params` that is not `known`, since it would be ignored.
+
+    A table of results, such as a posterior or a training set, may hold much else. Only names in it that are,
+    or look like, parameters are refused.
+    """
+    stray = [str(name) for name in getattr(params, "keys", tuple)() if name not in known]
+    if isinstance(params, xr.Dataset):
+        own = {dim for name in params if name in known for dim in params[name].dims}
+        holds_results = not set(params.dims) <= own or {"log_likelihood", "signal_temperature"} & set(stray)
+    else:
+        holds_results = hasattr(params, "columns")
+    for name in stray:
+        misspelt = not name.startswith("true_") and difflib.get_close_matches(name, list(known), cutoff=0.85)
+        if not holds_results or misspelt or name in LIMITS or _COSMOLOGICAL.fullmatch(name):
+            raise unknown_parameter(name, known)
+
+
 def columns(params: Parameters, names: Iterable[str]) -> dict[str, xr.DataArray]:
     """The named parameters as aligned arrays. Plain lists lie along `model`."""
     if not hasattr(params, "keys"):
@@ -102,8 +145,10 @@ def columns(params: Parameters, names: Iterable[str]) -> dict[str, xr.DataArray]
 
 
 def _numbers(name: str, value: Any) -> Floats:
+    if hasattr(value, "unit"):
+        return in_units(value, UNITS.get(name, "1").replace("Msun", "solMass"), name)
     try:
-        return np.ma.filled(np.ma.asarray(getattr(value, "value", value), dtype=float), np.nan)
+        return np.ma.filled(np.ma.asarray(value, dtype=float), np.nan)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be numeric; got {value!r}.") from error
 
@@ -173,6 +218,8 @@ def evaluate(
     return result.assign_coords(axes.coords)
 
 
-def as_signal(values: xr.DataArray, physics: str) -> xr.DataArray:
+def as_signal(values: xr.DataArray, physics: Physics | str) -> xr.DataArray:
     """`values` with the name and attributes of a global signal."""
-    return values.rename("signal_temperature").assign_attrs(ATTRIBUTES["signal_temperature"], physics=physics)
+    return values.rename("signal_temperature").assign_attrs(
+        ATTRIBUTES["signal_temperature"], physics=str(physics)
+    )

@@ -1,36 +1,37 @@
 """The share of the volume in ionised bubbles.
 
+    dQ/dt = escaping photons per hydrogen atom per second - C alpha_B (1 + y) n_H Q
+
 Until the bubbles fill the volume, the share is linear in the star-formation history. That smooth,
 unbounded solution is what gets interpolated, so the kink at reionisation falls at its own redshift.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.typing import NDArray
 
 from xr21cm.astro import cosmology, quadrature, timeline
-from xr21cm.astro.physics import Physics
 from xr21cm.core.quantities import Floats
 
 _RECOMBINATION = 3 * 1.442e-13 * (1 + cosmology.HELIUM)  # clumping factor x case B at 2e4 K, in cm^3/s
 
 
 class Tables(NamedTuple):
-    unbounded: Any  # (node, node), from the star-formation history
-    decay: Any  # (node) the share that has not recombined since the node before
-    maximum: Any
-    stays_ionised: Any
+    unbounded: Floats  # (node, node), from `Sources.ionising`
+    decay: Floats  # (node) the share that has not recombined since the node before
+    stays_ionised: bool
 
 
 class Sampling(NamedTuple):
     """How to reach chosen redshifts from the nodes."""
 
-    matrix: Any
-    previous: Any  # the last node before each
-    decay: Any
+    matrix: Floats  # (redshift, node)
+    previous: NDArray[np.intp]  # the last node before each
+    decay: Floats
 
 
 def _survival(earlier: Floats, later: Floats) -> Floats:
@@ -39,18 +40,18 @@ def _survival(earlier: Floats, later: Floats) -> Floats:
     return np.exp(-_RECOMBINATION * (before - after))
 
 
-def tables(physics: Physics, steps: int) -> Tables:
-    """The response of the bubbles to star formation, at f_esc = 1."""
+def tables(steps: int, stays_ionised: bool) -> Tables:
+    """The response of the bubbles to escaping photons."""
     nodes = timeline.nodes(steps)
     time, weight = quadrature.gauss(nodes[:-1], nodes[1:], 4)
     weight = weight * _survival(time, nodes[1:, None]) / cosmology.hubble(timeline.to_redshift(time))
     carried = np.tril(_survival(nodes[1:], nodes[:, None]), -1)
-    photons = physics.ionising_photons * cosmology.NUCLEI_PER_MSUN / (cosmology.YEAR * cosmology.MPC**3)
+    photons = cosmology.NUCLEI_PER_MSUN / (cosmology.YEAR * cosmology.MPC**3)
     unbounded = (
         photons / cosmology.HYDROGEN_DENSITY * carried @ quadrature.integration_matrix(nodes, time, weight)
     )
     decay = np.append(1.0, _survival(nodes[:-1], nodes[1:]))
-    return Tables(unbounded, decay, float(physics.max_filling), physics.stays_ionised)
+    return Tables(unbounded, decay, stays_ionised)
 
 
 def sampling(z: Floats, steps: int) -> Sampling:
@@ -60,16 +61,16 @@ def sampling(z: Floats, steps: int) -> Sampling:
     return Sampling(quadrature.interpolation_matrix(nodes, time), previous, _survival(nodes[previous], time))
 
 
-def filling(table: Tables, at: Sampling, star_formation: Array, f_esc: Array) -> Array:
+def filling(table: Tables, at: Sampling, ionising: Array, maximum: Array) -> Array:
     """The filling factor Q at the sampled redshifts."""
-    unbounded = f_esc * (table.unbounded @ star_formation)
+    unbounded = table.unbounded @ ionising
 
     def spill(before: Array, node: tuple[Array, Array]) -> tuple[Array, Array]:
         """Photons that find no neutral gas are lost."""
-        after = jnp.maximum(before * node[1], node[0] - table.maximum)
+        after = jnp.maximum(before * node[1], node[0] - maximum)
         return after, after
 
     _, spilled = jax.lax.scan(spill, jnp.zeros(()), (unbounded, table.decay))
     spilled = spilled[at.previous] * at.decay
-    share = jnp.clip(at.matrix @ unbounded - spilled, 0, table.maximum)
-    return jnp.where(table.stays_ionised & (spilled > 0), table.maximum, share)
+    share = jnp.clip(at.matrix @ unbounded - spilled, 0, maximum)
+    return jnp.where(table.stays_ionised & (spilled > 0), maximum, share)

@@ -1,5 +1,7 @@
 """The background universe: Planck 2018's best fit, in cgs units, with masses in Msun."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from xr21cm.astro.quadrature import gauss
@@ -10,6 +12,8 @@ BOLTZMANN = 1.380649e-16
 PLANCK = 6.62607015e-27
 ELECTRONVOLT = 1.602176634e-12
 THOMSON = 6.6524587e-25
+HYDROGEN_MASS = 1.6735e-24
+COMPTON = 4.91466e-22  # 8 sigma_T a_rad / (3 m_e c): times T_cmb^4, the rate at which an electron cools
 MPC = 3.0856776e24
 YEAR = 3.15576e7
 LINE_FREQ = 1420.4057  # MHz
@@ -19,15 +23,40 @@ OMEGA_MATTER = 0.3158
 OMEGA_BARYON = 0.022377 / LITTLE_H**2
 OMEGA_CDM = 0.12010 / LITTLE_H**2
 OMEGA_RADIATION = 9e-5
-HELIUM = 0.245398 / (4 * (1 - 0.245398))  # nuclei per hydrogen nucleus
+HELIUM_MASS_FRACTION = 0.245398
+HELIUM = HELIUM_MASS_FRACTION / (4 * (1 - HELIUM_MASS_FRACTION))  # nuclei per hydrogen nucleus
 MATTER_DENSITY = 3.971e10  # Msun / Mpc^3
 HYDROGEN_DENSITY = 1.895e-7  # today
 NUCLEI_PER_MSUN = 9.697e56
 
 
+class Universe(NamedTuple):
+    """A flat cosmology with three massless neutrinos. Its values may be traced by JAX."""
+
+    H0: Any = 100 * LITTLE_H  # km/s/Mpc
+    Omega_m: Any = OMEGA_MATTER
+    Omega_b: Any = OMEGA_BARYON
+    Y_He: Any = HELIUM_MASS_FRACTION
+
+    @property
+    def helium(self) -> Any:
+        """Helium nuclei per hydrogen nucleus."""
+        return self.Y_He / (4 * (1 - self.Y_He))
+
+    def hubble(self, z: Floats) -> Any:
+        """The expansion rate in 1/s, with radiation."""
+        radiation = 4.184e-5 * (100 / self.H0) ** 2
+        square = radiation * ((1 + z) ** 4 - 1) + self.Omega_m * ((1 + z) ** 3 - 1) + 1
+        return self.H0 * 1e5 / MPC * square**0.5
+
+    def hydrogen_density(self, z: Floats) -> Any:
+        """Hydrogen nuclei per proper cm^3."""
+        return 1.87834e-33 * self.H0**2 * self.Omega_b * (1 - self.Y_He) / HYDROGEN_MASS * (1 + z) ** 3
+
+
 def hubble(z: Floats) -> Floats:
-    """The expansion rate in 1/s."""
-    return LITTLE_H * 1e7 / MPC * np.sqrt(OMEGA_MATTER * (1 + z) ** 3 + 1 - OMEGA_MATTER)
+    """The expansion rate in 1/s, without radiation, which adds under 1% below z = 60."""
+    return LITTLE_H * 1e7 / MPC * (OMEGA_MATTER * (1 + z) ** 3 + 1 - OMEGA_MATTER) ** 0.5
 
 
 def hydrogen_density(z: Floats) -> Floats:

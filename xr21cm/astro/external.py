@@ -34,6 +34,7 @@ class External:
     def __call__(self, params: batches.Parameters, z: Any = None, *, freq: Any = None) -> xr.DataArray:
         """The signal in K, on the batch dimensions of `params` and then `z` or `freq`."""
         axis = batches.spectral_axis(z, freq, PAPER_REDSHIFTS, batches.ANY_REDSHIFT, self.physics)
+        batches.refuse_unknown(params, self.priors)
         limits = dict.fromkeys(self.priors, (-np.inf, np.inf))
         # Chunks are already Dask tasks, and a task that waits on others can stall a cluster.
         chunked = any(column.chunks for column in batches.columns(params, limits).values())

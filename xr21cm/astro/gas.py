@@ -1,5 +1,11 @@
-"""Temperature and ionisation of the gas outside bubbles (Furlanetto 2006; Mirocha et al. 2015)."""
+"""Temperature and ionisation of the gas outside bubbles (Furlanetto 2006; Mirocha et al. 2015).
 
+dx/dt = Gamma (1 - x) - C alpha(T) n_e x,    for hydrogen and for helium
+dT/dt = -2 H T + Compton rate (T_cmb - T) + 2 (X-ray heat - line cooling) / (3 k particles)
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import jax
@@ -8,14 +14,16 @@ import numpy as np
 from jax import Array
 from scipy.interpolate import PchipInterpolator
 
-from xr21cm.astro import cosmology, timeline
+from xr21cm.astro import cosmology, recombination, timeline
 from xr21cm.astro.cosmology import BOLTZMANN, ELECTRONVOLT, HELIUM
+from xr21cm.astro.ingredients import INGREDIENTS
 from xr21cm.astro.physics import Physics
 from xr21cm.astro.xrays import HYDROGEN_EDGE, Doses
+from xr21cm.core.quantities import Floats
 
-_START_IONISED = 2.46e-4
+# The ionised fractions of hydrogen and helium at z = 60, with and without `Physics.dark_ages`.
+_START_IONISED = {True: (2.469e-4, 0.0), False: (2.46e-4, 2.46e-4)}
 _LINE_TEMPERATURE = 118_348.0  # K; Lyman-alpha cooling (Cen 1992)
-_RADIATION_CONSTANT, _ELECTRON_MASS = 7.565733e-15, 9.1093837e-28
 
 # Furlanetto & Stoever 2010: against the ionised fraction, the shares of an electron's energy that go to
 # heat at 200 eV and 3 keV, then to ionising hydrogen at the same two.
@@ -41,39 +49,39 @@ class State(NamedTuple):
 
 
 class Step(NamedTuple):
-    """The background during one time step."""
+    """The background during each time step."""
 
-    expansion: Any  # change in ln a
-    column: Any  # hydrogen density x duration
-    compton: Any  # Compton rate of a free electron x duration
-    cmb: Any
+    z: Floats
+    expansion: Floats  # change in ln a
+    column: Floats  # hydrogen density x duration
+    compton: Floats  # Compton rate of a free electron x duration
+    cmb: Floats
 
 
-class Tables(NamedTuple):
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Tables:
     steps: Step
-    deposition: Any  # polynomials in the ionised fraction's fourth root, as (power, share)
-    clumping: Any
-    double_helium: Any
-    start_temperature: Any
+    deposition: Floats  # polynomials in the ionised fraction's fourth root, as (power, share)
+    double_helium: bool
+    start_ionised: tuple[float, float]
+    dark_ages: bool = field(metadata={"static": True})
 
 
 def tables(physics: Physics, steps: int) -> Tables:
     """The background in each step, and the constants of the gas."""
     nodes = timeline.nodes(steps)
     z = timeline.to_redshift((nodes[1:] + nodes[:-1]) / 2)
-    duration, cmb = np.diff(nodes) / cosmology.hubble(z), cosmology.cmb_temperature(z)
-    compton = 8 * cosmology.THOMSON * _RADIATION_CONSTANT / (3 * _ELECTRON_MASS * cosmology.LIGHT_SPEED)
-    background = Step(
-        np.diff(nodes), cosmology.hydrogen_density(z) * duration, compton * cmb**4 * duration, cmb
-    )
+    duration = np.diff(nodes) / (cosmology.Universe().hubble if physics.dark_ages else cosmology.hubble)(z)
+    cmb = cosmology.cmb_temperature(z)
+    column, compton = cosmology.hydrogen_density(z) * duration, cosmology.COMPTON * cmb**4 * duration
 
     root = np.linspace(0.1, 1, 60)
     curve = PchipInterpolator(_DEPOSITION[:, 0] ** 0.25, _DEPOSITION[:, 1:])
     shares = curve(np.full_like(root, 0.1) if physics.frozen_deposition else root)
     deposition = np.polyfit(root, shares, 6, w=1 / root)
-    return Tables(
-        background, deposition, float(physics.bulk_clumping), physics.double_helium, physics.start_temperature
-    )
+    background, start = Step(z, np.diff(nodes), column, compton, cmb), _START_IONISED[physics.dark_ages]
+    return Tables(background, deposition, physics.double_helium, start, physics.dark_ages)
 
 
 def _relax(value: Array, gain: Array, damping: Array) -> Array:
@@ -95,8 +103,19 @@ def _cool(temperature: Array, strength: Array) -> Array:
     return _LINE_TEMPERATURE / ratio
 
 
-def _advance(table: Tables, step: Step, dose: Doses, start: State, middle: State) -> State:
+class Forcing(NamedTuple):
+    """What acts on the gas in each time step."""
+
+    dose: Doses
+    cooling: Array  # -dlnT/dlna, which is 2 if it is adiabatic
+    heaters: Mapping[str, Any]  # by ingredient
+
+
+def _advance(
+    table: Tables, clumping: Array, step: Step, forcing: Forcing, start: State, middle: State
+) -> State:
     """The state after one step, with the rates of the state in its `middle`."""
+    dose = forcing.dose
     electrons = middle.hydrogen + HELIUM * middle.helium
     particles = 1 + HELIUM + electrons
     root = jnp.sqrt(jnp.sqrt(jnp.maximum(middle.hydrogen, 1e-4)))
@@ -109,8 +128,11 @@ def _advance(table: Tables, step: Step, dose: Doses, start: State, middle: State
     neutral_ratio = (1 - middle.helium + 1e-4) / (1 - middle.hydrogen + 1e-4)
     from_helium = jnp.where(table.double_helium, 1, to_ions) * dose.via_helium * neutral_ratio
     ionising = dose.hydrogen + (to_ions * dose.via_hydrogen + from_helium) / HYDROGEN_EDGE
-    case_b = table.clumping * 2.6e-13 * jnp.exp(-0.85 * (log_temperature - np.log(1e4)))
-    hydrogen = _relax(start.hydrogen, ionising, ionising + case_b * collisions)
+    if table.dark_ages:
+        case_b = recombination.case_b(log_temperature)
+    else:
+        case_b = 2.6e-13 * jnp.exp(-0.85 * (log_temperature - np.log(1e4)))
+    hydrogen = _relax(start.hydrogen, ionising, ionising + clumping * case_b * collisions)
     helium_rate = 9.94e-11 * jnp.exp(-0.6687 * log_temperature)
     helium = _relax(start.helium, dose.helium, dose.helium + helium_rate * collisions)
 
@@ -121,19 +143,22 @@ def _advance(table: Tables, step: Step, dose: Doses, start: State, middle: State
     # Freed electrons share the heat.
     dilution = (hydrogen - start.hydrogen + HELIUM * (helium - start.helium)) / particles
     gain = kelvin_per_erg * heat + compton * step.cmb
-    temperature = _relax(start.temperature, gain, 2 * step.expansion + compton + dilution)
+    damping = forcing.cooling * step.expansion + compton + dilution
+    for name, heater in forcing.heaters.items():
+        own_gain, own_damping = INGREDIENTS[name].heating(heater, middle.temperature)
+        gain, damping = gain + own_gain, damping + own_damping
+    temperature = _relax(start.temperature, gain, damping)
     cooling = kelvin_per_erg * 7.5e-19 * neutral * collisions / (1 + jnp.sqrt(middle.temperature / 1e5))
     return State(_cool(temperature, cooling), hydrogen, helium)
 
 
-def evolve(table: Tables, doses: Doses) -> State:
+def evolve(table: Tables, first: State, forcing: Forcing, clumping: Array) -> State:
     """The state at each node, by a second-order predictor and corrector."""
 
-    def step(start: State, inputs: tuple[Step, Doses]) -> tuple[State, State]:
-        predicted = _advance(table, *inputs, start, start)
+    def step(start: State, inputs: tuple[Step, Forcing]) -> tuple[State, State]:
+        predicted = _advance(table, clumping, *inputs, start, start)
         middle = jax.tree.map(lambda a, b: (a + b) / 2, start, predicted)
-        return _advance(table, *inputs, start, middle), start
+        return _advance(table, clumping, *inputs, start, middle), start
 
-    first = State(*jnp.array([table.start_temperature, _START_IONISED, _START_IONISED]))
-    last, history = jax.lax.scan(step, first, (table.steps, doses))
+    last, history = jax.lax.scan(step, first, (table.steps, forcing))
     return jax.tree.map(jnp.append, history, last)

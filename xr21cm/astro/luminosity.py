@@ -1,4 +1,10 @@
-"""The galaxy UV luminosity function, with no dust or scatter (Mirocha, Furlanetto & Sun 2017)."""
+"""The galaxy UV luminosity function (Mirocha, Furlanetto & Sun 2017).
+
+    M_UV = 51.595 - 2.5 log10(uv_luminosity f_star baryon_fraction Mdot) + attenuation
+    phi = dn/dlnM / |dM_UV/dlnM|
+
+With scatter, phi is a sum over all masses. Without, it is read off where M_UV(M) crosses each magnitude.
+"""
 
 from typing import Any, NamedTuple
 
@@ -6,101 +12,191 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from xr21cm.astro import haloes
-from xr21cm.astro.parameters import check_range
+from xr21cm.astro import haloes, quadrature
+from xr21cm.astro.ingredients import INGREDIENTS, switched_on
+from xr21cm.astro.ingredients.base import Values
+from xr21cm.astro.model import defaults
+from xr21cm.astro.parameters import LIMITS, check_range
 from xr21cm.astro.physics import Physics, as_physics
-from xr21cm.astro.star_formation import efficiency_shape
+from xr21cm.astro.star_formation import Efficiency, efficiency_at, shape
+from xr21cm.core.quantities import Floats
 
 PARAMETERS = ("T_min", "f_star0", "M_p", "gamma_lo", "gamma_hi")
+CONSTANTS = ("baryon_fraction", "uvlf_factor", "uv_luminosity", "max_efficiency")
 Z_RANGE = (3.0, 30.0)
 MAGNITUDE_RANGE = (-35.0, 0.0)
-_LUMINOSITY_PER_RATE = 1.0185e28  # erg/s/Hz at 1600 A, per Msun/yr
+WIDTH_RANGE = (0.0, 2.0)
 _MAGNITUDES_PER_E_FOLD = 2.5 / np.log(10)
 _MIN_SLOPE = 0.005  # of ln L against ln M: keeps phi finite where the luminosity turns over
 _EDGE_WIDTH = 0.005  # in ln M: keeps phi differentiable at the minimum mass
+_NARROWEST = 1e-4  # mag: the width over which a point's slope is taken
 
 
 class Tables(NamedTuple):
-    log_mass: Any
-    log_rate: Any  # (redshift, mass) ln of the star-formation rate at f_star = 1
-    rate_slope: Any
-    log_number: Any  # ln dn/dlnM
-    row: Any  # (point) each point's redshift, as a row of those three
-    log_target: Any  # (point) ln of the star-formation rate that gives its magnitude
-    log_virial_mass: Any  # (point) at 1 K
-    log_cooling_mass: Any
+    log_mass: Floats
+    log_rate: Floats  # (distinct redshift, mass) ln of the accretion rate
+    rate_slope: Floats
+    log_number: Floats  # (distinct redshift, mass) ln dn/dlnM
+    row: NDArray[np.intp]  # (point) each point's redshift, as a row of those three
+    z: Floats  # (point)
+    log_virial_mass: Floats  # (point) at 1 K
+    log_cooling_mass: Floats
+    magnitude: Floats
+    width: Floats
+    within_bin: tuple[Floats, Floats]  # offsets in widths, and their weights
+    ingredients: dict[str, None]
+    defaults: dict[str, float]
 
 
-def uvlf_tables(magnitude: ArrayLike, z: ArrayLike, physics: str | Physics = "physical") -> Tables:
-    """The tables that `number_density` takes. `magnitude` and `z` broadcast to a flat list of points."""
-    magnitudes, redshifts = (np.ravel(x).astype(float) for x in np.broadcast_arrays(magnitude, z))
+def parameter_names(physics: Physics) -> list[str]:
+    """The parameters that the luminosity function depends on."""
+    own = [each.parameters for each in switched_on(physics.ingredients) if each.alters_galaxies]
+    return [name for names in (PARAMETERS, *own) for name in names]
+
+
+def uvlf_tables(
+    magnitude: ArrayLike,
+    z: ArrayLike,
+    physics: str | Physics | None = None,
+    width: ArrayLike = 0.0,
+    least_scatter: float = LIMITS["sigma_UV"][0],
+) -> Tables:
+    """The tables that `number_density` takes.
+
+    `magnitude`, `z` and the bins' `width` broadcast to a flat list of points. The larger the `least_scatter`
+    that will be asked for, the fewer masses are needed.
+    """
+    magnitudes, redshifts, widths = (
+        np.ravel(x).astype(float) for x in np.broadcast_arrays(magnitude, z, width)
+    )
     check_range("The absolute magnitude", magnitudes, MAGNITUDE_RANGE, "the luminosity function")
     check_range("z", redshifts, Z_RANGE, "the luminosity function")
+    check_range("The bin width", widths, WIDTH_RANGE, "the luminosity function")
     physics = as_physics(physics)
     distinct, row = np.unique(redshifts, return_inverse=True)
     fine = haloes.fine_masses()
     kept = np.flatnonzero((fine > np.log(1e5)) & (fine < np.log(5e15)))[::10]
+    if "scatter" in physics.ingredients:
+        # A sum over a Gaussian is exact to 1% while its terms are under two deviations apart.
+        spacing = 0.6 * np.hypot(least_scatter, widths.min() / np.sqrt(12))
+        stride = int(min(spacing, 0.15) / (fine[1] - fine[0]))
+        # At full efficiency 1e8 Msun gives magnitude -18 at the most, and no survey holds a halo of 1e-12.
+        lightest = np.log(1e7) + min(0, -(magnitudes.max() + 15) / _MAGNITUDES_PER_E_FOLD)
+        common = haloes.mass_function(fine, distinct[:1])[0] > 1e-12
+        kept = np.flatnonzero((fine > max(lightest, np.log(1e5))) & common)[::stride]
     log_mass = fine[kept]
     log_number = np.log(np.maximum(haloes.mass_function(log_mass, distinct), 1e-300))
     log_rate = haloes.log_mass_inflow(fine, distinct)[:, kept] - log_number
     # Haloes too rare for float64 have no accretion rate. Any that continues the curve will do.
     last = np.sum(log_number > -500, axis=1, keepdims=True) - 1
     continued = np.take_along_axis(log_rate, last, 1) + log_mass - log_mass[last]
-    log_rate = np.where(log_number > -500, log_rate, continued) + np.log(physics.baryon_fraction)
+    log_rate = np.where(log_number > -500, log_rate, continued)
     return Tables(
         log_mass,
         log_rate,
         np.gradient(log_rate, log_mass, axis=1),
-        log_number + np.log(physics.uvlf_factor),
+        log_number,
         row,
-        (51.595 - magnitudes) / _MAGNITUDES_PER_E_FOLD - np.log(_LUMINOSITY_PER_RATE),
+        redshifts,
         haloes.log_virial_mass(1.0, redshifts),
         haloes.log_cooling_mass(redshifts),
+        magnitudes,
+        widths,
+        quadrature.gauss(-0.5, 0.5, 3 if widths.any() else 1),
+        {name: None for name in physics.ingredients if INGREDIENTS[name].alters_galaxies},
+        defaults(physics),
     )
 
 
-def _crossings(tables: Tables, target: Array, params: dict[str, Array]) -> Array:
-    """The cells of mass in which the rate first rises above each target, and last falls below it."""
+def _log_efficiency(log_mass: ArrayLike, logs: Efficiency, params: Values) -> Array:
+    """ln f_star, from the logarithms of its scale and cap."""
+    # The barrier keeps the compiler from working the shape out again for every point.
+    return jnp.minimum(logs.scale + jax.lax.optimization_barrier(jnp.log(shape(log_mass, params))), logs.cap)
+
+
+def _crossings(tables: Tables, target: Array, logs: Efficiency, params: Values) -> Array:
+    """The cells of mass in which ln(f_star Mdot) first rises above each target, and last falls below it."""
     slopes = {name: params[name] for name in ("M_p", "gamma_lo", "gamma_hi")}
     # The search is most of the cost, and float32 is enough to pick a cell.
-    (log_mass, log_rate), target, slopes = jax.tree.map(
-        lambda x: jnp.asarray(x, np.float32), (tables[:2], target, slopes)
+    log_mass, log_rate, target, logs, slopes = jax.tree.map(
+        lambda x: jnp.asarray(x, np.float32), (tables.log_mass, tables.log_rate, target, logs, slopes)
     )
     size = log_mass.size
     index = jnp.arange(size, dtype=np.float32)[:, None]
-    rates = (log_rate + jnp.log(efficiency_shape(log_mass, slopes)))[tables.row].T
-    brighter = rates > target
+    brighter = log_rate[tables.row].T + _log_efficiency(log_mass[:, None], logs, slopes) > target
     rising, falling = jnp.where(brighter, index, size).min(0) - 1, jnp.where(brighter, index, -1).max(0)
     return jnp.stack([rising, falling]).astype(int)
 
 
-def number_density(tables: Tables, **params: Array) -> Array:
-    """phi in Mpc^-3 mag^-1 at each point. `c_X`, `f_esc` and `logN_HI` have no effect and may be left out.
-
-    For steep `gamma_hi` the luminosity falls again at high mass. Both branches are counted.
-    """
+def _without_scatter(
+    tables: Tables, target: Array, lightest: Array, logs: Efficiency, params: Values
+) -> Array:
+    """dn/dlnL at each point's `target` ln(f_star Mdot). Both branches count where L(M) turns over."""
     log_masses, log_rates = jnp.asarray(tables.log_mass), jnp.asarray(tables.log_rate)
-    target = tables.log_target - jnp.log(jnp.maximum(params["f_star0"], 1e-100))
     size = log_masses.size
-    cell = _crossings(*jax.lax.stop_gradient((tables, target, params)))
+    cell = _crossings(*jax.lax.stop_gradient((tables, target, logs, params)))
     crossed = (cell >= 0) & (cell < size - 1)
     cell = jnp.clip(cell, 0, size - 2)
 
     below, above = (
-        log_rates[tables.row, k] + jnp.log(efficiency_shape(log_masses[k], params)) for k in (cell, cell + 1)
+        log_rates[tables.row, k] + _log_efficiency(log_masses[k], logs, params) for k in (cell, cell + 1)
     )
     share = jnp.clip(jnp.where(crossed, target - below, 0) / jnp.where(crossed, above - below, 1), -1, 2)
 
-    def at_crossing(table: Any) -> Array:
+    def at_crossing(table: Floats) -> Array:
         values = jnp.asarray(table)
         return (1 - share) * values[tables.row, cell] + share * values[tables.row, cell + 1]
 
     log_mass = log_masses[cell] + share * (log_masses[1] - log_masses[0])
-    shape, change = jax.jvp(lambda m: efficiency_shape(m, params), (log_mass,), (jnp.ones_like(log_mass),))
-    slope = jnp.hypot(at_crossing(tables.rate_slope) + change / shape, _MIN_SLOPE)
-    lightest = jnp.maximum(tables.log_virial_mass + 1.5 * jnp.log(params["T_min"]), tables.log_cooling_mass)
+    _, change = jax.jvp(lambda m: _log_efficiency(m, logs, params), (log_mass,), (jnp.ones_like(log_mass),))
+    slope = jnp.hypot(at_crossing(tables.rate_slope) + change, _MIN_SLOPE)
     occupied = jax.nn.sigmoid((log_mass - lightest) / _EDGE_WIDTH)
-    density = occupied * jnp.exp(at_crossing(tables.log_number)) / (_MAGNITUDES_PER_E_FOLD * slope)
+    density = occupied * jnp.exp(at_crossing(tables.log_number)) / slope
     return jnp.sum(jnp.where(crossed, density, 0), axis=0)
+
+
+def _with_scatter(
+    tables: Tables, target: Array, lightest: Array, logs: Efficiency, params: Values, variance: Array
+) -> Array:
+    """dn/dlnL at each point's `target`, if ln L has this `variance` about its median."""
+    log_mass, spacing = tables.log_mass[:, None], tables.log_mass[1] - tables.log_mass[0]
+    log_rate, log_number = (jnp.asarray(each)[tables.row].T for each in (tables.log_rate, tables.log_number))
+    # Each mass stands for the triangle between its neighbours, and keeps the part above the minimum mass.
+    past = jnp.clip((log_mass - lightest) / spacing, -1, 1)
+    kept = 0.5 + past * (1 - jnp.abs(past) / 2)
+    miss = log_rate + _log_efficiency(log_mass, logs, params) - target
+    terms = kept * jnp.exp(log_number - miss**2 * (0.5 / variance))
+    return spacing / jnp.sqrt(2 * np.pi * variance) * (np.ones(log_mass.size) @ terms)
+
+
+def number_density(tables: Tables, **given: Array) -> Array:
+    """phi in Mpc^-3 mag^-1 at each point, averaged over its bin. Only `PARAMETERS` must be given."""
+    params: dict[str, Any] = {**tables.defaults, **given}
+    ingredients, z = switched_on(tables.ingredients), tables.z
+    logs = Efficiency(*map(jnp.log, efficiency_at(z, params, tables.ingredients)))
+    lightest = jnp.maximum(tables.log_virial_mass + 1.5 * jnp.log(params["T_min"]), tables.log_cooling_mass)
+
+    def target(magnitude: Array) -> Array:
+        """The ln(f_star Mdot) of galaxies that are seen at `magnitude`."""
+        intrinsic = magnitude - sum(each.attenuation(z, magnitude, params) for each in ingredients)
+        return (51.595 - intrinsic) / _MAGNITUDES_PER_E_FOLD - jnp.log(
+            params["uv_luminosity"] * params["baryon_fraction"]
+        )
+
+    width = jnp.maximum(tables.width, _NARROWEST)
+    bright, faint = target(tables.magnitude - width / 2), target(tables.magnitude + width / 2)
+    centre, span = (bright + faint) / 2, bright - faint
+    if scatters := [own**2 for each in ingredients if (own := each.scatter(params)) is not None]:
+        variance = sum(scatters) / _MAGNITUDES_PER_E_FOLD**2
+        # The mean luminosity is half the variance above the median. A bin adds the variance of its width.
+        density = _with_scatter(
+            tables, centre + variance / 2, lightest, logs, params, variance + span**2 / 12
+        )
+    else:
+        offsets, weights = tables.within_bin
+        density = weights @ jax.vmap(
+            lambda x: _without_scatter(tables, centre + x * span, lightest, logs, params)
+        )(offsets)
+    return params["uvlf_factor"] * density * span / width

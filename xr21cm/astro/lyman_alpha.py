@@ -1,9 +1,16 @@
-"""The Lyman-alpha background (Barkana & Loeb 2005; Pritchard & Furlanetto 2006)."""
+"""The Lyman-alpha background (Barkana & Loeb 2005; Pritchard & Furlanetto 2006).
+
+    J = c (1 + z)^2 / (4 pi) sum over n of f_n integral from z to z_n of emissivity dz' / H
+
+The emissivity is at the frequency that redshifts to line n. Photons emitted beyond z_n meet
+line n + 1 first.
+"""
+
+from functools import cache
 
 import numpy as np
 
 from xr21cm.astro import cosmology, quadrature, timeline
-from xr21cm.astro.physics import Physics
 from xr21cm.core.quantities import Floats
 
 _LYMAN_LIMIT = 13.6 * cosmology.ELECTRONVOLT / cosmology.PLANCK  # Hz
@@ -14,8 +21,12 @@ _RECYCLED = np.array(
 )  # fmt: skip
 
 
-def flux_matrix(physics: Physics, steps: int) -> Floats:
-    """The matrix from the star-formation history to J_alpha, in photons/cm^2/s/Hz/sr, on the nodes."""
+@cache
+def flux_matrices(steps: int) -> Floats:
+    """The (2, node, node) matrices from `Sources.lyman` to J in photons/cm^2/s/Hz/sr.
+
+    The first is for photons that redshift into the line, and the second for those that cascade into it.
+    """
     nodes = timeline.nodes(steps)
     n = np.arange(2.0, 2 + _RECYCLED.size)
     horizon = np.log((1 - (n + 1) ** -2) / (1 - n**-2))
@@ -23,7 +34,7 @@ def flux_matrix(physics: Physics, steps: int) -> Floats:
     weight = weight * (_RECYCLED / (_LYMAN_LIMIT * (1 - n**-2)))[:, None]
     weight = weight / cosmology.hubble(timeline.to_redshift(emitted))
     # The luminosity per Hz is flat from Lyman-alpha to the limit, a factor 4/3 in frequency.
-    photons = physics.lyman_photons * cosmology.NUCLEI_PER_MSUN / np.log(4 / 3)
+    photons = cosmology.NUCLEI_PER_MSUN / np.log(4 / 3)
     scale = photons / (cosmology.YEAR * cosmology.MPC**3) * cosmology.LIGHT_SPEED / (4 * np.pi)
-    matrix = quadrature.integration_matrix(nodes, emitted, weight).sum(axis=1)
-    return scale * np.exp(-3 * nodes)[:, None] * matrix
+    by_line = quadrature.integration_matrix(nodes, emitted, weight)
+    return scale * np.exp(-3 * nodes)[:, None] * np.stack([by_line[:, 0], by_line[:, 1:].sum(axis=1)])

@@ -1,177 +1,215 @@
-"""Data for joint fits: luminosity functions, the CMB optical depth, and spectra with no foreground."""
+"""Data for joint fits: galaxies, reionisation, backgrounds, and spectra with no foreground."""
 
-from pathlib import Path
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
-from xr21cm.astro import batches
-from xr21cm.astro.labelled import DEPTH_ATTRIBUTES, UVLF_ATTRIBUTES
-from xr21cm.astro.luminosity import MAGNITUDE_RANGE, Z_RANGE
+from xr21cm.astro import batches, measurements, timeline
+from xr21cm.astro.labelled import DEPTH_ATTRIBUTES, NEUTRAL_ATTRIBUTES, UVLF_ATTRIBUTES
+from xr21cm.astro.luminosity import MAGNITUDE_RANGE, WIDTH_RANGE, Z_RANGE
+from xr21cm.astro.measurements import Published
 from xr21cm.astro.parameters import check_range
 from xr21cm.core.conventions import label
 from xr21cm.core.errors import InputError
-from xr21cm.core.quantities import in_units
-from xr21cm.io import headings, sources, tables
-from xr21cm.io.files import PathLike
+from xr21cm.core.quantities import FREQ_RANGE, Floats, in_units
 
-PLANCK_DEPTH = (0.054, 0.007)
-_COLUMNS = {
-    "magnitude": r"m(uv|ab|1500|1600)?(ab)?|(abs(olute)?)?mag(nitude)?(uv)?",
-    "phi": r"phi|φ|uvlf|lf|numberdensity",
-    "error": r"(sigma|err(or)?|d|e|\u03c3)(phi|φ)?|(phi|φ)(sigma|err(or)?|sd)|uncertainty",
-    "z": r"z|redshift",
+# Ceilings on phi at magnitude -20: fifty times the most that has been seen, and more than there are haloes.
+MOST_SEEN, _MOST_POSSIBLE = 0.1, 1.0
+_XRAY_ATTRIBUTES = {"long_name": "X-ray background", "units": "erg s-1 cm-2 degree-2"}
+_RADIO_ATTRIBUTES = {"long_name": "radio background above the CMB", "units": "K"}
+# The long name, unit and range of what places a point.
+_COORDINATES = {
+    "magnitude": ("absolute magnitude", "mag", MAGNITUDE_RANGE),
+    "magnitude_width": ("width of the bin", "mag", WIDTH_RANGE),
+    "z": ("redshift", "1", Z_RANGE),
+    "neutral_z": ("redshift", "1", timeline.Z_RANGE),
+    "xray_low": ("lowest energy of the band", "keV", (0.5, 30.0)),
+    "xray_high": ("highest energy of the band", "keV", (0.5, 100.0)),
+    "radio_freq": ("frequency", "MHz", FREQ_RANGE),
 }
 
 
-def _with_error(name: str, dims: tuple[str, ...], values: Any, error: Any, attrs: Any) -> dict[str, Any]:
-    error_attrs = {**attrs, "long_name": f"error of the {attrs['long_name']}"}
-    return {name: (dims, values, attrs), f"{name}_error": (dims, error, error_attrs)}
+def _points(
+    name: str, dim: str, given: Published, attrs: Mapping[str, str], **places: ArrayLike
+) -> xr.Dataset:
+    """The `given` points along `dim`, with the coordinates `places`."""
+    ds = measurements.variables(name, (dim,), given, attrs)
+    for place, stated in places.items():
+        long_name, unit, limits = _COORDINATES[place]
+        (values,) = measurements.one_each(ds[name].shape, **{place: (stated, unit)})
+        check_range(f"The {long_name}", values, limits, f"the {attrs['long_name']}")
+        ds.coords[place] = (dim, values, {"long_name": long_name, "units": unit})
+    return label(ds)
 
 
-def uvlf_data(magnitude: Any, phi: Any, error: Any, z: Any) -> xr.Dataset:
-    """A measured luminosity function.
+def check_density(magnitude: Floats, phi: Floats, ceiling: float) -> None:
+    """Refuse a phi that can only be in other units. `ceiling` is at magnitude -20, and doubles with each."""
+    if (high := phi > ceiling * 2 ** np.clip(magnitude + 20, -5, 20)).any():
+        raise InputError(
+            f"phi is {phi[high][0]:g} at magnitude {magnitude[high][0]:g}, far more than there are. "
+            "It may be in units such as 1e-6. Give phi and its errors in Mpc^-3 mag^-1."
+        )
+
+
+def uvlf_data(
+    magnitude: ArrayLike,
+    phi: ArrayLike,
+    error: ArrayLike,
+    z: ArrayLike,
+    *,
+    error_below: ArrayLike | None = None,
+    upper_limit: ArrayLike = False,
+    lower_limit: ArrayLike = False,
+    width: ArrayLike = 0.0,
+    floor: ArrayLike = 0.0,
+) -> xr.Dataset:
+    """A measured luminosity function. Arguments after `phi` are one value for all points, or one for each.
 
     Parameters
     ----------
-    magnitude
-        The absolute AB magnitude of each point.
+    magnitude, z
+        The absolute AB magnitude and redshift of each point.
     phi, error
         Its number density and Gaussian error, in Mpc^-3 mag^-1.
-    z
-        One redshift, or one for each point.
+    error_below
+        The error below phi, if `error` is only that above.
+    upper_limit, lower_limit
+        Which points are limits. An upper limit whose error is 0 or NaN is taken as one deviation above zero.
+    width
+        Of the bin in magnitude, over which the model is averaged.
+    floor
+        A fit raises each error to this share of phi, for cosmic variance.
 
     Returns
     -------
     xarray.Dataset
-        `luminosity_function` and its `_error` along `galaxy_bin`, with the coordinates `magnitude` and `z`.
+        `luminosity_function` and its mean `_error` along `galaxy_bin`, with the coordinates `magnitude` and
+        `z`. Where any point needs them, also its `_asymmetry`, `_limit` and `_floor`, and `magnitude_width`.
     """
-    unit = UVLF_ATTRIBUTES["units"]
-    given = {"magnitude": (magnitude, "mag"), "phi": (phi, unit), "error": (error, unit), "z": (z, "1")}
-    arrays = {name: np.atleast_1d(in_units(value, units, name)) for name, (value, units) in given.items()}
-    shape = arrays["magnitude"].shape
-    if (
-        len(shape) > 1
-        or not shape[0]
-        or arrays["phi"].shape != shape
-        or {arrays["error"].shape, arrays["z"].shape} - {shape, (1,)}
-    ):
-        found = ", ".join(f"{name} {values.shape}" for name, values in arrays.items())
-        raise InputError(f"The shapes are {found}. Give one value of each for every point.")
-    magnitude, phi, error, z = (np.broadcast_to(values, shape).copy() for values in arrays.values())
-    check_range("The absolute magnitude", magnitude, MAGNITUDE_RANGE, "the luminosity function")
-    check_range("z", z, Z_RANGE, "the luminosity function")
-    if not np.all((error > 0) & np.isfinite(error) & np.isfinite(phi)):
-        raise InputError("Every point needs a finite phi and a positive error. Leave upper limits out.")
-    if np.all(phi < -error):
+    if np.size(magnitude) != np.size(phi):
+        raise InputError(
+            f"There are {np.size(magnitude)} magnitudes and {np.size(phi)} of phi. Give one of each."
+        )
+    given = Published(phi, error, error_below, upper_limit, lower_limit, floor)
+    ds = _points(
+        "luminosity_function",
+        "galaxy_bin",
+        given,
+        UVLF_ATTRIBUTES,
+        magnitude=magnitude,
+        z=z,
+        magnitude_width=width,
+    )
+    if np.all(ds.luminosity_function < -ds.luminosity_function_error):
         raise InputError("Every phi is negative, as a logarithm would be. Give phi itself, in Mpc^-3 mag^-1.")
-    variables = _with_error("luminosity_function", ("galaxy_bin",), phi, error, UVLF_ATTRIBUTES)
-    coords = {
-        name: batches.coordinate(name, xr.DataArray(values, dims="galaxy_bin"))
-        for name, values in (("magnitude", magnitude), ("z", z))
-    }
-    return label(xr.Dataset(variables, coords))
+    check_density(
+        ds.magnitude.values, (ds.luminosity_function - ds.luminosity_function_error).values, _MOST_POSSIBLE
+    )
+    return ds.reset_coords("magnitude_width", drop=not ds.magnitude_width.any())
 
 
-def _uvlf_arguments(ds: xr.Dataset) -> dict[str, Any]:
-    """What `ds` has of the arguments of `uvlf_data`. A grid of redshift and magnitude becomes a list."""
-    names = {"magnitude": "magnitude", "phi": "luminosity_function", "error": "luminosity_function_error"}
-    if not set(names.values()) <= set(ds.variables):
+def optical_depth_data(
+    value: ArrayLike, error: ArrayLike, *, error_below: ArrayLike | None = None
+) -> xr.Dataset:
+    """A measured CMB optical depth and its errors, as `optical_depth` and `optical_depth_error`."""
+    return _depth(Published(value, error, error_below))
+
+
+def _depth(given: Published) -> xr.Dataset:
+    ds = measurements.variables("optical_depth", (), given, DEPTH_ATTRIBUTES)
+    if not -ds.optical_depth_error < ds.optical_depth < 1:
         raise InputError(
-            f"A luminosity function needs {', '.join(names.values())}. Build it with astro.uvlf_data."
+            f"Give an optical depth between 0 and 1, such as 0.054; got {ds.optical_depth.item():g}."
         )
-    names |= {"z": "z"} if "z" in ds.variables else {}
-    arrays = xr.broadcast(*(ds[name] for name in names.values()))
-    return {
-        role: xr.DataArray(each.values.ravel(), attrs=each.attrs)
-        for role, each in zip(names, arrays, strict=True)
-    }
+    return label(ds)
 
 
-def checked_uvlf(ds: xr.Dataset) -> xr.Dataset:
-    """The luminosity function in `ds`, checked and laid out as by `uvlf_data`."""
-    if "z" not in ds.variables:
-        raise InputError("The luminosity function has no z. Assign its redshift as a coordinate.")
-    return uvlf_data(**_uvlf_arguments(ds))
+def neutral_fraction_data(
+    fraction: ArrayLike,
+    error: ArrayLike,
+    z: ArrayLike,
+    *,
+    error_below: ArrayLike | None = None,
+    upper_limit: ArrayLike = False,
+    lower_limit: ArrayLike = False,
+) -> xr.Dataset:
+    """Mean neutral fractions, as `neutral_fraction` along `neutral_bin`, at the redshifts `neutral_z`.
 
-
-def bouwens2015() -> xr.Dataset:
-    """The ten z = 5.9 points of Bouwens et al. 2015 (ApJ 803, 34, Table 5), laid out as by `uvlf_data`."""
-    magnitude = [-22.52, -22.02, -21.52, -21.02, -20.52, -20.02, -19.52, -18.77, -17.77, -16.77]
-    phi = np.array([2, 15, 53, 176, 320, 698, 1246, 1900, 6680, 13640]) / 1e6
-    error = np.array([2, 6, 12, 25, 41, 84, 137, 320, 1380, 4200]) / 1e6
-    return uvlf_data(magnitude, phi, error, 5.9).assign_attrs(source="Bouwens et al. 2015, Table 5")
-
-
-def read_uvlf(path: PathLike, z: float | None = None) -> xr.Dataset:
-    """Read a luminosity function from delimited text, or from a NetCDF file laid out as by `uvlf_data`.
-
-    Parameters
-    ----------
-    path
-        A table with headings such as `M_UV`, `phi`, `sigma_phi` and optionally `z`, in any order, or
-        those first three columns with no header. phi is in Mpc^-3 mag^-1.
-    z
-        The redshift, if the file has none.
+    The arguments are as for `uvlf_data`. A lower limit with no error is taken as one deviation below 1.
     """
-    with sources.blaming(path):
-        content = sources.read_bytes(Path(path).expanduser())
-        found = (
-            _uvlf_arguments(sources.read_netcdf(content))
-            if content.startswith((b"CDF\x01", b"CDF\x02", b"\x89HDF"))
-            else _from_text(content)
-        )
-        if ("z" in found) == (z is not None):
-            raise InputError("The redshift must come from either a column `z` or the argument z=. Give one.")
-        return uvlf_data(**{"z": z, **found}).assign_attrs(source=Path(path).name)
+    return _neutral(Published(fraction, error, error_below, upper_limit, lower_limit), z)
 
 
-def _from_text(content: bytes) -> dict[str, Any]:
-    needed = list(_COLUMNS)[:3]
-    text = sources.to_text(content)
-    # A header that names only the magnitude must not be skipped as a title: its phi may be a logarithm.
-    table = tables.parse(text, lambda cells: bool(headings.matching(cells, _COLUMNS["magnitude"])), needed)
-    names = table.headings if table else []
-    places = {
-        role: k
-        for role, pattern in _COLUMNS.items()
-        if (k := headings.find(names, pattern, role)) is not None
-    }
-    if table is None or not set(needed) <= set(places):
-        raise InputError(
-            f"It has the headings {names}. Name the columns M_UV, phi and sigma_phi, with phi linear."
-        )
-    for role in ("phi", "error"):
-        unit = "".join(filter(str.isalnum, headings.split(names[places[role]])[1]))
-        if unit.replace("cmpc", "mpc").removeprefix("1") not in (
-            "",
-            "mpc3mag1",
-            "mag1mpc3",
-            "mpc3mag",
-            "magmpc3",
-        ):
-            raise InputError(f"{names[places[role]]!r} has another unit. Convert it to Mpc^-3 mag^-1.")
-    return dict(zip(places, table.numbers(list(places.values())), strict=True))
+def _neutral(given: Published, z: ArrayLike) -> xr.Dataset:
+    ds = _points("neutral_fraction", "neutral_bin", given, NEUTRAL_ATTRIBUTES, neutral_z=z)
+    if (abs(ds.neutral_fraction - 0.5) > 0.5 + 5 * ds.neutral_fraction_error.clip(max=0.2)).any():
+        raise InputError("A neutral fraction lies between 0 and 1. Give it as a share, and not in per cent.")
+    return ds
 
 
-def optical_depth_data(value: Any, error: Any) -> xr.Dataset:
-    """A measured CMB optical depth and its Gaussian error, as `optical_depth` and `optical_depth_error`."""
-    value, error = in_units(value, "1", "The optical depth"), in_units(error, "1", "Its error")
-    if value.ndim or error.ndim or not (-error < value < 1 and 0 < error < np.inf):
-        raise InputError(
-            f"Give one optical depth below 1 and one positive error, such as {PLANCK_DEPTH}; got {value} "
-            f"and {error}."
-        )
-    return label(xr.Dataset(_with_error("optical_depth", (), value, error, DEPTH_ATTRIBUTES)))
+def xray_background_data(
+    intensity: ArrayLike, error: ArrayLike, low: ArrayLike, high: ArrayLike
+) -> xr.Dataset:
+    """Upper limits on the X-ray background, in erg/s/cm^2 per square degree, from `low` to `high` keV."""
+    return _xrays(Published(intensity, error, upper_limit=True), low, high)
 
 
-def planck2018() -> xr.Dataset:
-    """The optical depth of Planck Collaboration 2020 (A&A 641, A6), laid out as by `optical_depth_data`."""
-    return optical_depth_data(*PLANCK_DEPTH).assign_attrs(source="Planck 2018")
+def _xrays(given: Published, low: ArrayLike, high: ArrayLike) -> xr.Dataset:
+    ds = _points("xray_background", "xray_band", given, _XRAY_ATTRIBUTES, xray_low=low, xray_high=high)
+    if not (ds.xray_low < ds.xray_high).all():
+        raise InputError("Each band needs low < high. Swap them.")
+    return ds
 
 
-def spectrum_data(temperature: Any, noise: Any, *, z: Any = None, freq: Any = None) -> xr.Dataset:
+def radio_background_data(temperature: ArrayLike, error: ArrayLike, freq: ArrayLike) -> xr.Dataset:
+    """Upper limits on the radio background, in K above the CMB, at frequencies in MHz."""
+    return _radio(Published(temperature, error, upper_limit=True), freq)
+
+
+def _radio(given: Published, freq: ArrayLike) -> xr.Dataset:
+    return _points("radio_background", "radio_channel", given, _RADIO_ATTRIBUTES, radio_freq=freq)
+
+
+def _require(ds: xr.Dataset, name: str, *others: str) -> None:
+    if missing := [each for each in (name, f"{name}_error", *others) if each not in ds.variables]:
+        maker = "uvlf" if name == "luminosity_function" else name
+        raise InputError(f"The Dataset has no {', '.join(missing)}. Build it with astro.{maker}_data.")
+
+
+def uvlf_arguments(ds: xr.Dataset) -> dict[str, Any]:
+    """What `ds` has of the arguments of `uvlf_data`."""
+    _require(ds, "luminosity_function", "magnitude")
+    ds = ds.assign(width=ds.get("magnitude_width", xr.DataArray(0.0)).fillna(0))
+    names = [name for name in ("magnitude", "z", "width") if name in ds.variables]
+    given, places = measurements.published(ds, "luminosity_function", *names)
+    return dict(zip(["phi", *given._fields[1:], *names], [*given, *places], strict=True))
+
+
+_CHECKS: Mapping[str, tuple[Callable[..., xr.Dataset], tuple[str, ...]]] = {
+    "optical_depth": (_depth, ()),
+    "neutral_fraction": (_neutral, ("neutral_z",)),
+    "xray_background": (_xrays, ("xray_low", "xray_high")),
+    "radio_background": (_radio, ("radio_freq",)),
+}
+
+
+def checked(ds: xr.Dataset, name: str) -> xr.Dataset:
+    """The data called `name` in `ds`, checked again and laid out as by the function that makes them."""
+    if name == "luminosity_function":
+        _require(ds, name, "z")
+        return uvlf_data(**uvlf_arguments(ds))
+    check, coordinates = _CHECKS[name]
+    _require(ds, name, *coordinates)
+    given, places = measurements.published(ds, name, *coordinates)
+    return check(given, *places)
+
+
+def spectrum_data(
+    temperature: ArrayLike, noise: ArrayLike, *, z: ArrayLike | None = None, freq: ArrayLike | None = None
+) -> xr.Dataset:
     """A spectrum that holds the signal and noise of a known level, and no foreground.
 
     Parameters

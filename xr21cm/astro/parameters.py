@@ -1,4 +1,4 @@
-"""The eight parameters: their priors and fiducial values (Dorigo Jones et al. 2023), units and limits."""
+"""Every parameter's prior, fiducial value, limits and unit. The eight are Dorigo Jones et al. 2023's."""
 
 import math
 from collections.abc import Mapping
@@ -8,38 +8,64 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from xr21cm.astro.ingredients import INGREDIENTS, Names, ingredient_names, switched_on
+from xr21cm.astro.ingredients.base import Parameter
 from xr21cm.core.errors import InputError
 from xr21cm.models.priors import Distribution, LogUniform, Prior, Uniform, as_prior, support
 
 Limits = Mapping[str, tuple[float, float]]
 
-PRIORS: Mapping[str, Prior] = MappingProxyType(
-    {
-        "c_X": LogUniform(1e36, 1e44),
-        "f_esc": Uniform(0.0, 1.0),
-        "T_min": LogUniform(300.0, 5e5),
-        "logN_HI": Uniform(18.0, 23.0),
-        "f_star0": LogUniform(1e-5, 1.0),
-        "M_p": LogUniform(1e8, 1e15),
-        "gamma_lo": Uniform(0.0, 2.0),
-        "gamma_hi": Uniform(-4.0, 0.0),
-    }
-)
-FIDUCIAL: Mapping[str, float] = MappingProxyType(
-    dict(zip(PRIORS, (2.6e39, 0.2, 1e4, 21.0, 0.05, 2.8e11, 0.49, -0.61), strict=True))
-)
-UNITS = {"c_X": "erg s-1 Msun-1 yr", "T_min": "K", "M_p": "Msun"}
-# Where the tables and the integrator hold. Wider than the priors.
-LIMITS: Limits = {
-    "c_X": (0.0, 1e46),
-    "f_esc": (0.0, 1.0),
-    "T_min": (10.0, 5e6),
-    "logN_HI": (-math.inf, 24.0),
-    "f_star0": (0.0, 10.0),
-    "M_p": (1e4, 1e18),
-    "gamma_lo": (-1.0, 5.0),
-    "gamma_hi": (-5.0, 1.0),
+_EIGHT = {
+    "c_X": Parameter(LogUniform(1e36, 1e44), 2.6e39, (0.0, 1e46), "erg s-1 Msun-1 yr"),
+    "f_esc": Parameter(Uniform(0.0, 1.0), 0.2, (0.0, 1.0)),
+    "T_min": Parameter(LogUniform(300.0, 5e5), 1e4, (10.0, 5e6), "K"),
+    "logN_HI": Parameter(Uniform(18.0, 23.0), 21.0, (-math.inf, 24.0)),
+    "f_star0": Parameter(LogUniform(1e-5, 1.0), 0.05, (0.0, 10.0)),
+    "M_p": Parameter(LogUniform(1e8, 1e15), 2.8e11, (1e4, 1e18), "Msun"),
+    "gamma_lo": Parameter(Uniform(0.0, 2.0), 0.49, (-1.0, 5.0)),
+    "gamma_hi": Parameter(Uniform(-4.0, 0.0), -0.61, (-5.0, 1.0)),
 }
+# The limits of the constants of `Physics` that can be varied like parameters.
+CONSTANTS: Limits = {
+    "lyman_photons": (0.0, 1e9),
+    "ionising_photons": (0.0, 1e9),
+    "baryon_fraction": (1e-6, 1.0),
+    "bulk_clumping": (0.0, 100.0),
+    "start_temperature": (0.1, 1e4),
+    "max_filling": (0.0, 1.0),
+    "late_helium_electrons": (0.0, 4.0),
+    "late_helium_redshift": (0.0, 5.0),
+    "uvlf_factor": (1e-6, 1e6),
+    "uv_luminosity": (1e24, 1e30),
+    "max_efficiency": (1e-6, math.inf),
+}
+
+
+def parameters_of(ingredients: Names = ()) -> dict[str, Parameter]:
+    """The eight parameters, then those of `ingredients`."""
+    own = [each.parameters for each in switched_on(ingredient_names(ingredients))]
+    return {name: parameter for group in (_EIGHT, *own) for name, parameter in group.items()}
+
+
+def priors(ingredients: Names = ()) -> dict[str, Prior]:
+    """The default prior of each parameter of the model with these `ingredients`."""
+    return {name: each.prior for name, each in parameters_of(ingredients).items()}
+
+
+def fiducial(ingredients: Names = ()) -> dict[str, float]:
+    """The fiducial value of each parameter of the model with these `ingredients`."""
+    return {name: each.fiducial for name, each in parameters_of(ingredients).items()}
+
+
+PRIORS: Mapping[str, Prior] = MappingProxyType(priors())
+FIDUCIAL: Mapping[str, float] = MappingProxyType(fiducial())
+_ALL = parameters_of(list(INGREDIENTS))
+UNITS = {name: each.units for name, each in _ALL.items()} | {
+    "start_temperature": "K",
+    "uv_luminosity": "erg s-1 Hz-1 Msun-1 yr",
+}
+# Where the tables and the integrator hold. Wider than the priors.
+LIMITS: Limits = {**{name: each.limits for name, each in _ALL.items()}, **CONSTANTS}
 
 
 def check_range(name: str, values: ArrayLike, limits: tuple[float, float], owner: str) -> None:
@@ -70,7 +96,9 @@ def check_priors(priors: Mapping[str, Prior], limits: Limits, owner: str) -> Non
             check_parameter(name, support(priors[name]), limits[name], owner)
 
 
-def draw(count: int, priors: Mapping[str, Prior] = PRIORS, seed: int = 0) -> xr.Dataset:
+def draw(
+    count: int, priors: Mapping[str, Prior] = PRIORS, seed: int = 0, *, ingredients: Names = ()
+) -> xr.Dataset:
     """Independent draws from `priors`.
 
     Parameters
@@ -81,6 +109,8 @@ def draw(count: int, priors: Mapping[str, Prior] = PRIORS, seed: int = 0) -> xr.
         A prior, a (low, high) pair or a fixed number for each parameter.
     seed
         The same seed gives the same draws.
+    ingredients
+        Their parameters are drawn too, from their own priors unless they are in `priors`.
 
     Returns
     -------
@@ -91,7 +121,8 @@ def draw(count: int, priors: Mapping[str, Prior] = PRIORS, seed: int = 0) -> xr.
         raise InputError(f"The number of draws must be a positive whole number; got {count!r}.")
     rng = np.random.default_rng(seed)
     columns = {}
-    for name, given in priors.items():
+    added = {name: each.prior for name, each in parameters_of(ingredients).items() if name not in _EIGHT}
+    for name, given in ({**priors} | added | {**priors}).items():
         prior = as_prior(given, name)
         if isinstance(prior, Distribution):
             positions = rng.random(count) if prior.shape.bounded else rng.standard_normal(count)

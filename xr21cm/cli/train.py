@@ -18,7 +18,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     source = data.add_mutually_exclusive_group()
     source.add_argument("--signals", type=int, default=24_000, help="how many to simulate (default: 24000)")
     source.add_argument("--data", type=Path, help="your own simulations: a NetCDF file or a globalemu folder")
-    data.add_argument("--physics", help="physical (default) or ares; with --data, a name for the simulations")
+    data.add_argument(
+        "--physics", help="calibrated (default), physical or ares; with --data, a name for them"
+    )
+    data.add_argument("--ingredients", nargs="+", help="such as pop-iii or radio")
     data.add_argument(
         "--z", nargs=3, type=float, metavar=("FIRST", "LAST", "COUNT"), help="evenly spaced redshifts"
     )
@@ -38,6 +41,8 @@ def run(args: argparse.Namespace) -> None:
     """Train, save, and print the test errors."""
     if args.data is None and (args.names or args.logged is not None):
         raise InputError("--names and --logged describe your own simulations. Pass those with --data.")
+    if args.data is not None and args.ingredients:
+        raise InputError("--ingredients belong to our own model. Leave them out with --data.")
     if args.z and not (args.z[2] >= 2 and args.z[2].is_integer()):
         raise InputError(
             "--z takes the first redshift, the last, and a whole number of them, as in --z 6 54.9 490."
@@ -58,7 +63,9 @@ def _train(args: argparse.Namespace, target: Path) -> None:
 
     z = np.linspace(args.z[0], args.z[1], int(args.z[2])) if args.z else None
     if args.data is None:
-        signals = emulator.training_set(args.signals, args.physics or "physical", z=z, seed=args.seed)
+        signals = emulator.training_set(
+            args.signals, args.physics, ingredients=args.ingredients, z=z, seed=args.seed
+        )
     else:
         signals = emulator.read_set(
             args.data, z=z, names=args.names, logged=args.logged, physics=args.physics

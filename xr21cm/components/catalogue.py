@@ -85,9 +85,9 @@ def noise_model(given: Any, receiver_temperature: Any = None) -> NoiseModel:
     return Radiometric(number(receiver_temperature, "receiver_temperature", "K", low=0))
 
 
-def spectrum(kind: str, given: Any, known: Mapping[str, Signal], physics: Any = None) -> Signal | None:
-    """The signal or systematic to fit."""
-    if kind == "signal" and (physical := model_signal(given, physics)):
+def spectrum(kind: str, given: Any, known: Mapping[str, Signal], **model: Any) -> Signal | None:
+    """The signal or systematic to fit. `model` is the physics and ingredients of a named physical one."""
+    if kind == "signal" and (physical := model_signal(given, **model)):
         return physical
     refuse_function(kind, given)
     if is_absent(given) or isinstance(given, Signal):
@@ -98,9 +98,10 @@ def spectrum(kind: str, given: Any, known: Mapping[str, Signal], physics: Any = 
 def valued_spectrum(kind: str, given: Any, known: Mapping[str, Signal]) -> Signal:
     """The signal or systematic to simulate, from itself or from a dict of its `name` and its values."""
     if isinstance(given, Mapping):
-        values = {key: number(value, key) for key, value in given.items() if key not in ("name", "physics")}
+        model = {key: given.get(key) for key in ("physics", "ingredients")}
+        values = {key: number(value, key) for key, value in given.items() if key not in ("name", *model)}
         name = given.get("name", "astro" if "f_star0" in given else next(iter(known)))
-        return valued_model_signal(name, values, given.get("physics")) or choose(kind, name, known)(**values)
+        return valued_model_signal(name, values, **model) or choose(kind, name, known)(**values)
     given = valued_model_signal(given, {}) or given
     refuse_function(kind, given)
     if not isinstance(given, Signal):

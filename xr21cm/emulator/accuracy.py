@@ -35,7 +35,9 @@ def errors(emulator: Callable[..., xr.DataArray], signals: xr.Dataset) -> xr.Dat
     """
     signals = sets.checked(signals)
     truth = signals.signal_temperature.values
-    error = np.sqrt(np.mean((emulator(signals, z=signals.z.values).values - truth) ** 2, axis=1))
+    # The model is the emulator's to choose, so that it can be compared with another.
+    params = signals[sets.parameter_names(signals)].drop_attrs()
+    error = np.sqrt(np.mean((emulator(params, z=signals.z.values).values - truth) ** 2, axis=1))
     depth = -truth.min(axis=1).astype(float)
     varies = np.ptp(error) > 0 and np.ptp(depth) > 0
     found = xr.Dataset(

@@ -1,8 +1,10 @@
 """Networks trained with globalemu (Bevins et al. 2021), read and run without TensorFlow."""
 
+import csv
 import io
 import json
 import pickletools
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -19,6 +21,7 @@ from xr21cm.models.priors import LogUniform, Uniform
 
 _SWITCHES = ("AFB", "std_division", "resampling")
 _STRUCTURE = {"PROTO", "FRAME", "EMPTY_DICT", "MEMOIZE", "BINPUT", "MARK", "SETITEM", "SETITEMS", "STOP"}
+_NEUTRAL = "xHI is True, so the network gives a neutral fraction and not a signal. Load one of the signal."
 _ZERO_STAND_IN = 1e-6  # what globalemu takes the logarithm of in place of 0
 _PAPER = {name: prior for name, prior in PRIORS.items() if isinstance(prior, Uniform | LogUniform)}
 
@@ -39,7 +42,35 @@ def _settings(path: Path) -> dict[str, bool]:
         found = dict(zip(items[::2], items[1::2], strict=True))
         if not all(isinstance(found.get(name), bool) for name in _SWITCHES):
             raise InputError(f"It must set {', '.join(_SWITCHES)}. Use the file that globalemu wrote.")
+        if unread := [name for name, value in found.items() if value and name not in _SWITCHES]:
+            raise InputError(
+                _NEUTRAL if "xHI" in unread else f"It sets {unread[0]}, which cannot be followed."
+            )
     return found
+
+
+def _notes(folder: Path) -> tuple[list[str] | None, list[int] | None]:
+    """The parameters' names and which are logged, where the folder's notes state them."""
+    names, logged = None, None
+    if (path := folder / "kwargs.txt").exists():
+        with sources.blaming(path):
+            stated = dict(re.findall(r"(\w+)\s*[:=]\s*(.*)", sources.to_text(sources.read_bytes(path))))
+            if stated.get("xHI", "").strip().lower() in ("true", "1"):
+                raise InputError(_NEUTRAL)
+            logged = list(map(int, re.findall(r"\d+", stated["logs"]))) if "logs" in stated else None
+    if (path := folder / "gui_configuration.csv").exists():
+        with sources.blaming(path), sources.decoding("table"):
+            rows = list(csv.DictReader(sources.to_text(sources.read_bytes(path)).splitlines()))
+            if any(str(row.get("xHI")).strip().lower() == "true" for row in rows):
+                raise InputError(_NEUTRAL)
+            names = [_plain_name(row["names"]) for row in rows]
+            logged = [k for k, row in enumerate(rows) if re.search(r"\d", row["logs"])]
+    return names, logged
+
+
+def _plain_name(tex: str) -> str:
+    r"""A parameter's name from its label: f_star from $\log(f_*)$."""
+    return re.sub(r"\\?(log_?(\{10\}|10)?|mathrm|rm|text)\b|\W", "", tex.replace("*", "star"))
 
 
 def _dense_layers(path: Path) -> tuple[list[Floats], tuple[str, ...]]:
@@ -87,6 +118,7 @@ class Globalemu(Emulator):
     def __init__(
         self, folder: Path, names: Sequence[str] | None, logged: Sequence[str | int] | None, physics: str
     ) -> None:
+        stated_names, stated_logged = _notes(folder)
         switches = _settings(folder / "preprocess_settings.pkl")
         self._layers, activations = _dense_layers(folder / "model.h5")
 
@@ -114,6 +146,8 @@ class Globalemu(Emulator):
             )
 
         is_paper = _fills_paper_prior(low, high)
+        if logged is None and stated_logged is not None:
+            names, logged = names or (None if is_paper else stated_names), stated_logged
         if is_paper and logged is None:
             logged = [k for k, prior in enumerate(_PAPER.values()) if isinstance(prior, LogUniform)]
         if names is None:
@@ -124,6 +158,10 @@ class Globalemu(Emulator):
                 "Pass logged=, such as [0, 1, 2] for 21cmGEM, and optionally one name for each in names=."
             )
         chosen = sets.logged_names(logged, names)
+        if stated_logged is not None and chosen != sets.logged_names(stated_logged, names):
+            raise InputError(
+                f"{folder} states that parameters {stated_logged} are logged. Leave logged= out."
+            )
         trained = _ranges(low, high, names, chosen)
         self._scalings = {
             name: scaling._replace(floor=min(scaling.floor, _ZERO_STAND_IN))

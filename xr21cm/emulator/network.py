@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -9,6 +10,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+
+from xr21cm.core.quantities import Floats
 
 ACTIVATIONS: Mapping[str, Callable[[Array], Array]] = {
     "linear": lambda x: x,
@@ -22,25 +25,27 @@ ACTIVATIONS: Mapping[str, Callable[[Array], Array]] = {
 }
 # Lets the network resolve the lowest per cent of a range, where a factor such as f_esc acts as its logarithm.
 _LOG_OFFSET = 0.003
+# By default a GPU rounds float32 factors to 10 bits, which would cost up to 1 mK.
+_product = partial(jnp.matmul, precision="highest")
 
 
 class Scaling(NamedTuple):
     """How one parameter maps to the unit interval, and which input it is."""
 
-    low: Any
-    span: Any
-    logged: Any
-    floor: Any  # stands in for smaller values under the logarithm
-    position: Any  # one-hot
+    low: float
+    span: float
+    logged: bool
+    floor: float  # stands in for smaller values under the logarithm
+    position: Floats  # one-hot
 
 
 class Tables(NamedTuple):
     """A network, and its way to chosen redshifts."""
 
     scalings: dict[str, Scaling]
-    layers: list[Any]
+    layers: list[Floats]
     output: Any  # see WholeSpectrum and ByRedshift
-    baseline: Any
+    baseline: Floats
 
 
 def to_unit(scaling: Scaling, value: Any, xp: Any = jnp) -> Any:
@@ -57,7 +62,7 @@ def features(unit: Array) -> Array:
 def forward(layers: Sequence[Array], activations: Sequence[str], x: Array) -> Array:
     """Run the network."""
     for layer, activation in zip(layers, activations, strict=True):
-        x = ACTIVATIONS[activation](x @ layer[:-1] + layer[-1])
+        x = ACTIVATIONS[activation](_product(x, layer[:-1]) + layer[-1])
     return x
 
 
@@ -80,7 +85,7 @@ class WholeSpectrum:
 
     def __call__(self, tables: Tables, /, **params: Array) -> Array:
         x = features(_inputs(tables, params)).astype(tables.output.dtype)
-        return forward(tables.layers, self.activations, x) @ tables.output + tables.baseline
+        return _product(forward(tables.layers, self.activations, x), tables.output) + tables.baseline
 
 
 @dataclass(frozen=True)
@@ -92,10 +97,7 @@ class ByRedshift:
     def __call__(self, tables: Tables, /, **params: Array) -> Array:
         redshift, scale = tables.output
         first, *rest = tables.layers
-        x = (
-            _inputs(tables, params).astype(first.dtype) @ first[:-2]
-            + redshift[:, None] * first[-2]
-            + first[-1]
-        )
+        x = _product(_inputs(tables, params).astype(first.dtype), first[:-2])
+        x = x + redshift[:, None] * first[-2] + first[-1]
         hidden = ACTIVATIONS[self.activations[0]](x)
         return forward(rest, self.activations[1:], hidden)[:, 0] * scale + tables.baseline

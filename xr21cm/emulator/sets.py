@@ -1,5 +1,6 @@
 """Training sets: Datasets with `signal_temperature(model, z)` in K and each parameter along `model`."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -7,17 +8,20 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from xr21cm import astro
 from xr21cm.astro import batches
-from xr21cm.astro.parameters import check_range
+from xr21cm.astro.ingredients import Names
+from xr21cm.astro.parameters import CONSTANTS, check_range
+from xr21cm.astro.physics import as_physics
 from xr21cm.core.conventions import label
 from xr21cm.core.errors import InputError, choose, unknown
 from xr21cm.core.quantities import Floats, in_units
 from xr21cm.emulator.base import Ranges
 from xr21cm.io import sources, tables
 from xr21cm.io.files import PathLike
-from xr21cm.models.priors import LogUniform, Normal, Uniform, as_prior
+from xr21cm.models.priors import LogUniform, Uniform, as_prior
 
 # Even in frequency's logarithm, which puts the points where troughs and reionisation are sharpest.
 REDSHIFTS = np.round(np.geomspace(6, 56, 320) - 1, 10)
@@ -26,10 +30,11 @@ _CHUNKS, _MAX_CHUNK = 64, 4096
 
 def training_set(
     count: int,
-    model: str | astro.Physics | Callable[..., xr.DataArray] = "physical",
+    model: str | astro.Physics | Callable[..., xr.DataArray] | None = None,
     *,
+    ingredients: Names | None = None,
     priors: Mapping[str, Any] | None = None,
-    z: Any = None,
+    z: ArrayLike | None = None,
     seed: int = 0,
 ) -> xr.Dataset:
     """Signals at random draws from the prior, as a lazy Dask computation.
@@ -40,8 +45,11 @@ def training_set(
         The number of signals.
     model
         The physics of our own model, or a model from `astro.wrap`.
+    ingredients
+        Of our own model. Dust and scatter leave the signal as it is, so they add no parameter.
     priors
         Replace the model's own. A number fixes its parameter, which the emulator then does not take.
+        A constant of `Physics` may have one too.
     z
         Redshifts. By default 320 from 5 to 55.
     seed
@@ -52,14 +60,26 @@ def training_set(
     xarray.Dataset
         `signal_temperature(model, z)`, and each varied parameter with its range in its attributes.
     """
-    own = getattr(model, "priors", astro.PRIORS)
-    if stray := set(priors or {}) - set(own):
-        raise unknown("parameter", stray.pop(), own)
+    if callable(model):
+        if ingredients is not None:
+            raise InputError("ingredients belong to our own model. Leave them out for any other.")
+        run, own, others = model, getattr(model, "priors", astro.PRIORS), {}
+    else:
+        physics = as_physics(model, ingredients)
+        physics = as_physics(physics, physics.of_gas.ingredients)
+        run, own, others = (
+            partial(astro.global_signal, physics=physics),
+            astro.priors(physics.ingredients),
+            dict(CONSTANTS),
+        )
+    if stray := set(priors or {}) - {*own, *others}:
+        raise batches.unknown_parameter(stray.pop(), own)
     chosen = {name: as_prior(prior, name) for name, prior in {**own, **(priors or {})}.items()}
-    if unbounded := [name for name, prior in chosen.items() if isinstance(prior, Normal)]:
+    if unbounded := [
+        name for name, prior in chosen.items() if not isinstance(prior, Uniform | LogUniform | float)
+    ]:
         raise InputError(f"An emulator needs a bounded range for {unbounded[0]}. Use Uniform or LogUniform.")
     draws = astro.draw(count, chosen, seed)
-    run = model if callable(model) else partial(astro.global_signal, physics=model)
     chunk = int(np.clip(count // _CHUNKS, 1 if callable(model) else 1024, _MAX_CHUNK))
     signals = run(draws.chunk(model=chunk), z=REDSHIFTS if z is None else z)
     varied = {
@@ -70,7 +90,8 @@ def training_set(
         if isinstance(prior, Uniform | LogUniform)
     }
     ds = xr.Dataset({"signal_temperature": signals.astype(np.float32), **varied})
-    return label(ds.assign_attrs(physics=signals.attrs["physics"], seed=seed))
+    fixed = json.dumps({name: prior for name, prior in chosen.items() if name not in varied})
+    return label(ds.assign_attrs(physics=signals.attrs["physics"], fixed=fixed, seed=seed))
 
 
 def parameter_names(ds: xr.Dataset) -> list[str]:
@@ -153,10 +174,10 @@ def read_numbers(path: Path) -> Floats:
 def read_set(
     path: PathLike,
     *,
-    z: Any = None,
+    z: ArrayLike | None = None,
     names: Sequence[str] | None = None,
     logged: Sequence[str | int] | None = None,
-    physics: str | None = None,
+    physics: str | astro.Physics | None = None,
 ) -> xr.Dataset:
     """Read a user's simulations.
 
@@ -188,10 +209,10 @@ def read_set(
         ds = ds.assign(
             {name: ds[name].assign_attrs(logged=int(name in chosen)) for name in parameter_names(ds)}
         )
-    return label(ds.assign_attrs(physics=physics or ds.attrs.get("physics", "unknown")))
+    return label(ds.assign_attrs(physics=str(physics or ds.attrs.get("physics", "unknown"))))
 
 
-def _read_folder(folder: Path, z: Any, names: Sequence[str] | None) -> xr.Dataset:
+def _read_folder(folder: Path, z: ArrayLike | None, names: Sequence[str] | None) -> xr.Dataset:
     if z is None or names is None:
         raise InputError(
             f"{folder} stores neither its redshifts nor its parameters' names. Pass z= and names=."

@@ -1,6 +1,7 @@
 """Our own emulators. All of one's state is a Dataset, which is also its file."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -17,8 +18,10 @@ from xr21cm.io.files import PathLike, write_netcdf
 from xr21cm.models.priors import LogUniform, Uniform
 
 
-def to_dataset(layers: Sequence[Any], activation: str, ranges: Ranges, z: Floats, physics: str) -> xr.Dataset:
-    """The network as a Dataset. The last of `layers` gives K at each of `z`."""
+def to_dataset(
+    layers: Sequence[Any], activation: str, ranges: Ranges, z: Floats, made: Mapping[str, str]
+) -> xr.Dataset:
+    """The network as a Dataset. The last of `layers` gives K at each of `z`. `made` is its set's attrs."""
     variables: dict[str, Any] = {
         "low": ("parameter", [float(prior.low) for prior in ranges.values()]),
         "high": ("parameter", [float(prior.high) for prior in ranges.values()]),
@@ -31,7 +34,8 @@ def to_dataset(layers: Sequence[Any], activation: str, ranges: Ranges, z: Floats
             np.asarray(layer, np.float32),
             {"long_name": "weights, then a row of biases"},
         )
-    attrs = {"physics": physics, "activation": activation, "layers": len(layers)}
+    model = {"physics": made.get("physics", "unknown"), "fixed": made.get("fixed", "{}")}
+    attrs = {**model, "activation": activation, "layers": len(layers)}
     return label(xr.Dataset(variables, {"parameter": list(ranges), "z": z}, attrs))
 
 
@@ -59,7 +63,10 @@ class TrainedEmulator(Emulator):
                 dataset.attrs["activation"],
                 dataset["z"].values,
             )
-        except KeyError as error:
+            fixed = {
+                name: float(value) for name, value in json.loads(dataset.attrs.get("fixed", "{}")).items()
+            }
+        except (KeyError, AttributeError, TypeError, json.JSONDecodeError) as error:
             raise InputError(f"It is not an emulator: {error}. Make one with emulator.train.") from error
         widths = [2 * len(ranges), *(layer.shape[-1] for layer in self._layers)]
         chained = [layer.shape for layer in self._layers] == [(m + 1, n) for m, n in pairwise(widths)]
@@ -70,7 +77,7 @@ class TrainedEmulator(Emulator):
             )
         choose("activation", activation, network.ACTIVATIONS)
         super().__init__(
-            str(physics), ranges, z, network.WholeSpectrum((activation,) * (len(self._layers) - 1))
+            str(physics), ranges, z, network.WholeSpectrum((activation,) * (len(self._layers) - 1)), fixed
         )
         self.dataset = dataset
 

@@ -12,6 +12,8 @@ import xarray as xr
 from jax import Array
 from tqdm.auto import tqdm
 
+from xr21cm.astro.ingredients import Names
+from xr21cm.astro.physics import Physics
 from xr21cm.core.errors import InputError, choose
 from xr21cm.core.quantities import Floats
 from xr21cm.emulator import network, sets
@@ -21,7 +23,7 @@ from xr21cm.emulator.optimiser import soap
 from xr21cm.emulator.trained import TrainedEmulator, to_dataset
 
 HIDDEN = (128, 128, 128, 128, 128)
-STEPS = 10_000
+SIGNALS, STEPS = 24_000, 10_000
 _BATCH = 512
 _ROUNDS = 50  # checks against the validation set
 _MAX_CHECKED = 20_000  # signals in the validation set, the test set and the overfitting check
@@ -109,9 +111,12 @@ def _optimise(
 
 
 def train(
-    signals: xr.Dataset,
+    signals: xr.Dataset | int = SIGNALS,
     hidden: Sequence[int] = HIDDEN,
     *,
+    physics: str | Physics | None = None,
+    ingredients: Names | None = None,
+    priors: Mapping[str, Any] | None = None,
     activation: str = "silu",
     steps: int = STEPS,
     learning_rate: float = 0.015,
@@ -128,7 +133,9 @@ def train(
     Parameters
     ----------
     signals
-        From `training_set` or `read_set`.
+        From `training_set` or `read_set`, or the number of signals of our own model to make.
+    physics, ingredients, priors
+        As for `training_set`, if `signals` is a number.
     hidden
         The width of each hidden layer.
     activation
@@ -159,6 +166,12 @@ def train(
     ):
         raise InputError(
             "hidden, steps and patience need positive whole numbers, and learning_rate must be positive."
+        )
+    if isinstance(signals, int | np.integer):
+        signals = sets.training_set(signals, physics, ingredients=ingredients, priors=priors, seed=seed)
+    elif any(each is not None for each in (physics, ingredients, priors)):
+        raise InputError(
+            "These signals are already made. Give physics, ingredients and priors to training_set."
         )
     ds, rng = sets.checked(signals), np.random.default_rng(seed)
     started = time.process_time()
@@ -209,9 +222,7 @@ def train(
 
     last = (np.asarray(layers[-1]) * gain * scale) @ axes
     last[-1] += mean
-    stored = to_dataset(
-        [*layers[:-1], last], activation, ranges, ds.z.values, ds.attrs.get("physics", "unknown")
-    )
+    stored = to_dataset([*layers[:-1], last], activation, ranges, ds.z.values, ds.attrs)
     emulator = TrainedEmulator(stored)
     tested = errors(emulator, ds.isel(model=test))
     fitted = errors(emulator, ds.isel(model=training[:_MAX_CHECKED])).mean_error

@@ -1,6 +1,5 @@
 """An emulator's posterior, corrected with the full model."""
 
-import numbers
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +7,7 @@ import jax
 import numpy as np
 import xarray as xr
 
-from xr21cm.core.errors import InputError
+from xr21cm.core.errors import InputError, whole_number
 from xr21cm.core.threads import one_blas_thread
 from xr21cm.fitting.fit import fit
 from xr21cm.fitting.posterior import posterior_dataset
@@ -19,17 +18,17 @@ from xr21cm.samplers.target import Target
 _LEAST_CALLS = 200
 
 
-def full_model(signal_name: str) -> Any:
-    """Our own model, with the constants that the emulator of this name was trained on."""
-    from xr21cm import astro
+def full_model(posterior: xr.Dataset) -> str:
+    """Our own model, if that is what the posterior's emulator was trained on."""
+    from xr21cm.astro.physics import from_text
 
-    physics = signal_name.removeprefix("emulator-").lower()
-    if physics not in astro.PHYSICS:
+    kind, _, trained_on = posterior.attrs["signal"].partition("-")
+    if kind != "emulator" or from_text(trained_on) is None:
         raise InputError(
-            f"The signal was {signal_name!r}, whose full model is not known. Give it: 'astro' with physics=, "
-            "or a model from astro.wrap."
+            f"The signal was {posterior.attrs['signal']!r}, whose full model is not known. Give it: 'astro' "
+            "with physics=, or a model from astro.wrap."
         )
-    return astro.signal(physics)
+    return "astro"
 
 
 def correct(
@@ -67,11 +66,10 @@ def correct(
         A posterior like `fit`'s, with `reweighting_efficiency`. Its attribute `correction` is "reweighted"
         or "resampled".
     """
-    if not (isinstance(calls, numbers.Integral) and calls >= _LEAST_CALLS):
-        raise InputError(f"calls must be a whole number, {_LEAST_CALLS} or more; got {calls!r}.")
-    keywords = keywords_like(posterior, model)
-    like_emulator = signal is None or (str(signal).lower() == "astro" and keywords["physics"] is None)
-    keywords["signal"] = full_model(posterior.attrs["signal"]) if like_emulator else signal
+    calls = whole_number("calls", calls, least=_LEAST_CALLS)
+    keywords = keywords_like(
+        posterior, {"signal": full_model(posterior) if signal is None else signal, **model}
+    )
     built, run = model_like(posterior, data, keywords)
     with jax.enable_x64(True), one_blas_thread():
         target = Target(built.problem, np.random.default_rng(seed))

@@ -142,7 +142,7 @@ def _one_level(data: Any, emulator: Any, model: Any, keywords: dict[str, Any]) -
     shared = {name: value for name, value in keywords.items() if name not in _SAMPLING}
     seed = sampling.pop("seed", 0)
     emulated = fit(data, signal=emulator, seed=seed, **sampling, **shared)
-    model = full_model(emulated.attrs["signal"]) if model is None else model
+    model = full_model(emulated) if model is None else model
     exact = {**shared, "signal": model}
     # With a seed in common, the fits would agree better than their Monte Carlo errors say.
     full = fit(data, seed=seed + 1, **sampling, **keywords_like(emulated, exact))

@@ -35,15 +35,18 @@ def fit(
     Parameters
     ----------
     data
-        Spectra with their kernels, luminosity functions and an optical depth, in any combination. Several
+        Spectra with their kernels, and the other data of `astro`, in any combination. Several
         antennas share the sky and the signal. For spectra from `astro.spectrum_data` or
         `astro.mock_spectrum` the defaults are foreground=None and noise_model="known".
     signal : default "gaussian", or "astro" with any data from `astro`
-        "gaussian", "flattened-gaussian", "astro", "emulator", an emulator, a model from `astro.wrap`, a
-        `Signal`, or None for foregrounds alone.
+        "gaussian", "flattened-gaussian", "astro", "emulator", "dark-ages", an emulator, a model from
+        `astro.wrap`, a `Signal`, or None for foregrounds alone.
     physics
-        The constants of "astro", of luminosity functions and of the optical depth. The default is the
-        signal's own, or else those that mock data were made with, or else "physical".
+        The constants of "astro" and of the other astrophysical data. The default is the signal's own, or else
+        those that mock data were made with, or else "calibrated". Any that is a number can have a prior.
+    ingredients
+        As for `astro.global_signal`. The default is those of the signal or of mock data. Measured luminosity
+        functions add "dust", "scatter" and "evolution", except to physics="ares". [] is none.
     foreground : default "regions"
         "regions" uses the kernel. "edges-linear", "edges-physical", "edges-polynomial", "linlog" and
         "log-polynomial" are for beam-corrected spectra, and None is for spectra with no foreground.
@@ -124,5 +127,5 @@ def _misfits(model: Model, posterior: xr.Dataset) -> Iterator[str]:
             f"The posterior presses on the default prior of {edges}, so the prior decides the answer. "
             "Widen it with priors=, or state it there if the limit is meant."
         )
-    for each in antennas:
-        yield from each.misfits(posterior)
+    for part in model.parts:
+        yield from part.misfits(posterior)

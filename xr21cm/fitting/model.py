@@ -1,6 +1,6 @@
 """Datasets and model keywords as a problem for a sampler."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -15,6 +15,7 @@ from xr21cm.core.conventions import ATTRIBUTES
 from xr21cm.core.errors import InputError, unknown
 from xr21cm.core.quantities import Floats
 from xr21cm.fitting.antenna import Antenna
+from xr21cm.fitting.astrophysics import DATA, implied_model
 from xr21cm.fitting.options import ModelOptions, model_options
 from xr21cm.models.parameters import Parameter, Registry
 from xr21cm.models.priors import prior_choice
@@ -23,7 +24,6 @@ from xr21cm.samplers.problem import Block, Problem, Transform
 
 MAX_PARAMETERS = 300
 _RESERVED = ("antenna", "bound", "draw", "galaxy_bin", "healpix", "parameter", "point", "term")
-_GALAXY_DATA = ("luminosity_function", "optical_depth")
 
 
 class Part(Protocol):
@@ -40,6 +40,9 @@ class Part(Protocol):
     def describe(self, draws: Mapping[str, Floats], best_features: Any) -> xr.Dataset:
         """Its share of the posterior Dataset."""
 
+    def misfits(self, posterior: xr.Dataset) -> Iterator[str]:
+        """A message for each way in which the model fails to describe its data."""
+
 
 @dataclass(frozen=True)
 class _OtherData:
@@ -53,6 +56,10 @@ class _OtherData:
         return xr.Dataset(
             {f"{self.name}_{name}": ("draw", each, {"units": "1"}) for name, each in draws.items()}
         )
+
+    def misfits(self, posterior: xr.Dataset) -> Iterator[str]:
+        """A bare likelihood has no residuals to judge."""
+        return iter(())
 
 
 @dataclass(frozen=True)
@@ -70,15 +77,15 @@ class Model:
         return [label for each in self.parameters if each.free for label in each.labels]
 
 
-def _sorted(datasets: Sequence[xr.Dataset]) -> tuple[list[xr.Dataset], ...]:
-    """The spectra, the luminosity functions and the optical depths. One Dataset may hold several kinds."""
+def _sorted(datasets: Sequence[xr.Dataset]) -> tuple[list[xr.Dataset], list[xr.Dataset]]:
+    """The spectra, and the other astrophysical data. One Dataset may hold several kinds."""
     if not datasets or not all(isinstance(ds, xr.Dataset) for ds in datasets):
         raise InputError(
             "Give a Dataset to fit, or a list of them. astro.spectrum_data, astro.uvlf_data and "
             "astro.optical_depth_data make them from arrays."
         )
-    spectra = [ds for ds in datasets if "antenna_temperature" in ds or not set(_GALAXY_DATA) & set(ds)]
-    return spectra, *([ds for ds in datasets if name in ds] for name in _GALAXY_DATA)
+    spectra = [ds for ds in datasets if "antenna_temperature" in ds or not set(DATA) & set(ds)]
+    return spectra, [ds for ds in datasets if set(DATA) & set(ds)]
 
 
 def as_list(data: Any) -> list[Any]:
@@ -86,25 +93,16 @@ def as_list(data: Any) -> list[Any]:
     return [data] if isinstance(data, xr.Dataset | xr.DataArray) else list(data)
 
 
-def _made_with(ds: xr.Dataset) -> str:
-    """The physics of mock or simulated data, where they have any."""
-    injected = ds.get("true_signal_temperature", ds).attrs.get("signal", "")
-    return str(ds.attrs.get("physics", injected)).rpartition("-")[2]
-
-
 def implied_keywords(datasets: Sequence[xr.Dataset], keywords: Mapping[str, Any]) -> dict[str, Any]:
     """`keywords`, with the defaults that suit astrophysical data where none were given."""
-    spectra, *others = _sorted(datasets)
+    spectra, others = _sorted(datasets)
     bare = all(ds.get("antenna_temperature", ds).attrs.get("foreground") == "none" for ds in spectra)
-    implied: dict[str, Any] = {"signal": "astro"} if bare or any(map(len, others)) else {}
+    implied: dict[str, Any] = {"signal": "astro"} if bare or others else {}
     if bare:
         known = all("noise_level" in ds.variables for ds in spectra)
         implied |= {"foreground": None, "noise_model": "known" if known else "gaussian"}
-    signal = {**implied, **keywords}.get("signal")
-    made_with = {_made_with(ds) for ds in datasets} & {"ares", "physical"}
-    if isinstance(signal, str | None) and signal != "emulator" and len(made_with) == 1:
-        implied["physics"] = made_with.pop()
-    return {**implied, **keywords}
+    implied |= keywords
+    return implied | implied_model(datasets, implied)
 
 
 def model_for(data: Any, keywords: Mapping[str, Any]) -> Model:
@@ -115,7 +113,7 @@ def model_for(data: Any, keywords: Mapping[str, Any]) -> Model:
 
 def build_model(datasets: Sequence[xr.Dataset], options: ModelOptions) -> Model:
     """Compute what the likelihood needs, and lay out the parameters."""
-    spectra, functions, depths = _sorted(datasets)
+    spectra, others = _sorted(datasets)
     measurements, choice = [measure(ds) for ds in spectra], prior_choice(options.priors)
     channels = [each.freq for each in measurements]
     band = min(map(np.min, channels), default=np.inf), max(map(np.max, channels), default=-np.inf)
@@ -127,10 +125,10 @@ def build_model(datasets: Sequence[xr.Dataset], options: ModelOptions) -> Model:
             Antenna(Draft(each, measurements, registry, owner), options.parts)
             for each, owner in zip(measurements, owners(len(measurements)), strict=True)
         ]
-        if functions or depths:
+        if others:
             from xr21cm.fitting import galaxies
 
-            parts += galaxies.build(functions, depths, options, registry)
+            parts.append(galaxies.build(others, options, registry, alone=not spectra))
         costly = len(parts) > len(spectra)
         parts += [
             _OtherData(block, each.name) for each in options.parts if (block := each.other_data(registry))

@@ -13,6 +13,7 @@ from xr21cm.components.instrument.systematic import SYSTEMATICS, Systematic
 from xr21cm.components.noise.gaussian import NoiseModel
 from xr21cm.components.signals.analytic import SIGNALS
 from xr21cm.components.signals.cosmic import Cosmic
+from xr21cm.components.signals.physical import with_physics
 from xr21cm.core.errors import InputError, unknown, whole_number
 from xr21cm.models.priors import prior_choice
 from xr21cm.models.spectral import Signal
@@ -36,7 +37,7 @@ class ModelOptions:
     beam_modes: int | None = None
     components: Any = None
     priors: Any = None
-    physics: Any = None
+    physics: str | None = None  # with its ingredients
 
     @property
     def noise(self) -> NoiseModel:
@@ -72,30 +73,24 @@ class ModelOptions:
         }
 
 
-def _signal(value: Any, physics: Any) -> Signal | None:
-    signal = catalogue.spectrum("signal", value, SIGNALS, physics)
-    if physics is not None:
-        from xr21cm.astro.physics import PHYSICS, as_physics
-
-        wanted, own = as_physics(physics), getattr(signal, "physics", None)
-        if PHYSICS.get(str(getattr(own, "name", own)).lower(), wanted).name != wanted.name:
-            raise InputError(
-                f"The signal has other constants than physics={wanted.name!r}. Leave physics out."
-            )
-    return signal
-
-
-def model_options(signal: Any = "gaussian", systematic: Any = None, **rest: Any) -> ModelOptions:
+def model_options(
+    signal: Any = "gaussian",
+    systematic: Any = None,
+    physics: Any = None,
+    ingredients: Any = None,
+    **rest: Any,
+) -> ModelOptions:
     """Check a user's model keywords, and look up the parts that are given by name."""
     names = [each.name for each in fields(ModelOptions)]
     for name in rest.keys() - set(names):
-        raise unknown("keyword", name, [*names, "sampler", "precision", "seed", "progress"])
+        raise unknown("keyword", name, [*names, "ingredients", "sampler", "precision", "seed", "progress"])
     systematic = catalogue.spectrum("systematic", systematic, SYSTEMATICS)
-    options = ModelOptions(_signal(signal, rest.get("physics")), systematic=systematic, **rest)
+    signal = catalogue.spectrum("signal", signal, SIGNALS, physics=physics, ingredients=ingredients)
+    signal, physics = with_physics(signal, physics, ingredients, prior_choice(rest.get("priors")).named)
+    options = ModelOptions(signal, systematic=systematic, physics=physics, **rest)
     if not isinstance(options.foreground, Component):
         named = catalogue.foreground(options.foreground, options.terms)
         options = replace(options, foreground=named[0].name if named else None)
     options = replace(options, noise_model=catalogue.noise_model(options.noise_model))
-    prior_choice(options.priors)
     catalogue.check_together(options.parts)
     return options

@@ -12,6 +12,7 @@ from scipy.special import ndtri
 
 from xr21cm.core.errors import InputError
 from xr21cm.core.migrations import migrated
+from xr21cm.fitting.astrophysics import stored_model
 from xr21cm.fitting.export import parameter_names
 from xr21cm.fitting.model import Model, model_for
 from xr21cm.fitting.options import ModelOptions
@@ -47,6 +48,7 @@ def keywords_like(posterior: xr.Dataset, given: Mapping[str, Any]) -> dict[str, 
     # Antennas' priors differ only where each has its own default.
     priors = {name: own[0] for name, own in by_name.items() if all(each == own[0] for each in own)}
     priors = {name: np.array(own) if isinstance(own, list) else own for name, own in priors.items()}
+    keywords |= stored_model(posterior, given)
     return {**keywords, **given, "priors": {**priors, **prior_choice(given.get("priors")).named}}
 
 

@@ -16,6 +16,7 @@ import xarray as xr
 from xr21cm.components import catalogue
 from xr21cm.core.antennas import each_antenna, together
 from xr21cm.core.errors import ConvergenceWarning, InputError, MisfitWarning, whole_number
+from xr21cm.fitting.astrophysics import implied_model
 from xr21cm.fitting.fit import fit
 from xr21cm.fitting.goodness import kept_weights
 from xr21cm.fitting.model import build_model
@@ -58,6 +59,7 @@ class Job:
 
     def _fit(self) -> xr.Dataset:
         sampling, model = cloudpickle.loads(self.packed)
+        model |= implied_model(self.antennas, model)
         options, antennas, seed = model_options(**model), self.antennas, self.seed
         if self.null_draw is not None:
             antennas = _nulls(antennas, options, seed, self.null_draw)
@@ -149,6 +151,7 @@ def _without_signal(antennas: Antennas, model: dict[str, Any]) -> dict[str, Any]
             if each.name in own
         }
         extra = [each.without_signal(priors) for each in extra]
+    model = {name: value for name, value in model.items() if name not in ("physics", "ingredients")}
     return {**model, "signal": None, "components": extra, "priors": ["paper", others] if paper else others}
 
 
@@ -194,7 +197,7 @@ class Plan:
 
     def check(self, antennas: Antennas) -> None:
         """Raise here what would otherwise fail in every fit."""
-        build_model(antennas, self.options)
+        build_model(antennas, model_options(**self._model | implied_model(antennas, self._model)))
         nulls = _nulls(antennas, self.options, self.seed, 0)
         build_model(nulls, model_options(**_without_signal(antennas, self._model)))
 
