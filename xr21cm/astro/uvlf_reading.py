@@ -124,8 +124,8 @@ def _places(names: list[str], given: Mapping[str, str]) -> dict[str, int]:
             places[role] = k
     if not set(_NEEDED) <= set(places):
         raise InputError(
-            f"It has the headings {names}. Name the columns M_UV, phi and sigma_phi, with phi linear, or pass "
-            "columns=."
+            f"It has the headings {names}. Name the columns M_UV, phi and sigma_phi, with phi linear, or "
+            "pass columns=."
         )
     for k in sorted(set(range(len(names))) - {*places.values(), *headings.matching(names, _LABELS)}):
         raise InputError(
