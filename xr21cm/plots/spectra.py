@@ -18,6 +18,7 @@ from xr21cm.plots.style import (
     Others,
     Place,
     axis_label,
+    draw_band,
     one_model,
     panels,
     plain,
@@ -37,12 +38,14 @@ def _one_spectrum(ds: xr.Dataset, antenna: int = 0) -> xr.Dataset:
     return antennas[antenna]
 
 
-def _draw_band(ax: Axes, quantiles: xr.DataArray, colour: str, label: str) -> Line2D:
-    lowest, low, median, high, highest = quantiles.transpose("level", "freq").to_numpy()
-    ax.fill_between(quantiles.freq, lowest, highest, color=colour, alpha=0.18, lw=0)
-    ax.fill_between(quantiles.freq, low, high, color=colour, alpha=0.35, lw=0)
-    ax.set_xmargin(0)
-    return ax.plot(quantiles.freq, median, color=colour, label=label)[0]
+def _with_signal(ds: xr.Dataset, antenna: int = 0) -> xr.Dataset:
+    """One antenna's share of a posterior, or the band that one with no spectrum predicts."""
+    if "f_star0" not in ds or any(str(name).startswith("signal_temperature") for name in ds):
+        return _one_spectrum(ds, antenna)
+    from xr21cm.study.prediction import predict
+
+    predicted = predict(ds, freq=np.arange(40.0, 231)).signal_temperature
+    return xr.Dataset({"signal_temperature": predicted, "signal_band": predicted})
 
 
 def _draw_signals(
@@ -52,7 +55,7 @@ def _draw_signals(
     for k, (name, ds) in enumerate(layers):
         require(ds, ["signal_temperature"], "Fit with a signal.")
         quantiles = ds.signal_band if "signal_band" in ds else band(ds.signal_temperature)
-        lines.append(_draw_band(ax, quantiles, colours[k % len(colours)], name or "median, 68% and 95%"))
+        lines.append(draw_band(ax, quantiles, colours[k % len(colours)], name or "median, 68% and 95%"))
     ds = layers[0][1]
     if "true_signal_temperature" in ds:
         lines += ax.plot(ds.freq, ds.true_signal_temperature, "k--", lw=1, label="injected")
@@ -71,9 +74,10 @@ def plot_signal(
     """The signal's median and its 68% and 95% intervals, with the injected one where it is known.
 
     `others` and `label` are as for `plot_corner`. `antenna` chooses whose channels to use in a joint fit.
+    An astrophysical fit with no spectrum shows the signal that it predicts.
     """
     (own, _), *rest = with_others(posterior, others, label)
-    layers = [(own, _one_spectrum(posterior, antenna)), *((name, _one_spectrum(ds)) for name, ds in rest)]
+    layers = [(own, _with_signal(posterior, antenna)), *((name, _with_signal(ds)) for name, ds in rest)]
     figure, ((panel,),) = panels(1, 1, (6.0, 3.4), ax)
     panel.legend(handles=_draw_signals(panel, layers), frameon=False)
     panel.set_xlabel(axis_label(layers[0][1].freq))
@@ -172,7 +176,7 @@ def plot_validation(
         score = f", Z = {float(ds.z_score):.2f}" if "z_score" in ds else ""
         heading = antenna + (f"{name}: {status}" if name else status)
         top.set_title(f"{heading}\ndata: ln B = {float(ds.log_bayes_detection):.2f}{score}", fontsize=10)
-        _draw_band(middle, ds.null_signal_band, BLUE if null < 0 else RED, "null")
+        draw_band(middle, ds.null_signal_band, BLUE if null < 0 else RED, "null")
         middle.set_ylabel(top.get_ylabel())
         middle.set_title(f"null data: ln B = {null:.2f} ± {float(ds.log_bayes_null_error):.2f}", fontsize=10)
         redshift_axis(top)

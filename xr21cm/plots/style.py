@@ -10,6 +10,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.gridspec import SubplotSpec
+from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
 from xr21cm.astro.cosmology import LINE_FREQ
@@ -89,6 +90,15 @@ def panels(
             f"This plot has {rows} x {columns} panels, and ax has {len(given)}. Give one, or all."
         )
     return figure, vacated(given[0])[1].subgridspec(rows, columns).subplots(squeeze=False, **options)
+
+
+def draw_band(ax: Axes, quantiles: xr.DataArray, colour: str, label: str, along: str = "freq") -> Line2D:
+    """The median, which is returned, and the 68% and 95% intervals of five `quantiles` along `level`."""
+    lowest, low, median, high, highest = quantiles.transpose("level", ...).to_numpy()
+    ax.fill_between(quantiles[along], lowest, highest, color=colour, alpha=0.18, lw=0)
+    ax.fill_between(quantiles[along], low, high, color=colour, alpha=0.35, lw=0)
+    ax.set_xmargin(0)
+    return ax.plot(quantiles[along], median, color=colour, label=label)[0]
 
 
 def shared_legend(figure: Figure, ax: Axes, handles: Sequence[Artist], columns: int) -> None:
