@@ -83,7 +83,8 @@ def calibrate(
         return xr.Variable("freq", values)
 
     gain = np.where(np.isnan(s11) | (now.gain <= 0), np.nan, now.gain / passed)
-    temperature = ratio * channels(gain) + (channels(now.offset) - emission) / channels(passed)
+    temperature = ratio * channels(gain)
+    temperature += (channels(now.offset) - emission) / channels(passed)
     weight = _weights(raw, now, gain)
     modes = _receiver_modes(solution, now, basis, number(s11_error, "s11_error", low=0, high=0.1))
     # The receiver sees passed x T + emission.

@@ -22,10 +22,10 @@ BANDS: Mapping[str, tuple[float, float]] = {
     "amateur": (144.0, 148.0),
 }
 # Spectra are searched in blocks, which bounds the memory.
-_BLOCK_SPECTRA, _BLOCK_VALUES = 512, 2**22
+_BLOCK_SPECTRA, _BLOCK_VALUES = 512, 2**21
 
 
-def flag(ds: xr.Dataset, *, threshold: float = 3.0, bands: Any = ()) -> xr.Dataset:
+def flag(ds: xr.Dataset, *, threshold: float | None = None, bands: Any = ()) -> xr.Dataset:
     """Set `weight` to 0 at spikes, persistent lines and broadband bursts. Dask arrays stay lazy.
 
     It searches `antenna_temperature`, or `switch_ratio` if there is none, and changes neither. The noise is
@@ -34,7 +34,8 @@ def flag(ds: xr.Dataset, *, threshold: float = 3.0, bands: Any = ()) -> xr.Datas
     Parameters
     ----------
     threshold
-        Deviations. It holds in blocks of spectra that have interference; clean ones lose nothing.
+        For spikes and lines, in deviations. By default it is 4, lowered as far as 2.8 where many spikes are
+        faint, and raised where there are none, so that clean data lose nothing.
     bands
         Bands to flag whole: (low, high) pairs in MHz, or "fm", "airband", "orbcomm" and "amateur".
     """
@@ -51,20 +52,19 @@ def flag(ds: xr.Dataset, *, threshold: float = 3.0, bands: Any = ()) -> xr.Datas
         raise InputError(f"Flagging needs at least {MIN_POINTS} channels; there are {freq.size}.")
     settings = {
         "freq": freq,
-        "threshold": number(threshold, "threshold", low=2),
+        "threshold": None if threshold is None else number(threshold, "threshold", low=2),
         "banned": _in_bands(freq, bands),
     }
-    given = ds.variables["weight"].fillna(0) if "weight" in ds.variables else xr.Variable((), 1.0)
-    if not given.chunks:
-        check_weights(given.to_numpy())
+    given = ds.variables.get("weight", xr.Variable((), 1.0))
     # The weights of an average may still say how each of its times counted.
-    weight = given.sum([dim for dim in given.dims if dim not in data.dims])
+    extra = [dim for dim in given.dims if dim not in data.dims]
+    weight = given.sum(extra) if extra else given
     other = next((str(dim) for dim in data.dims if dim != "freq"), "lst")
     sizes = {"freq": freq.size, other: data.sizes.get(other, 1)}
     seconds = _seconds(ds, other, sizes[other])
     good = _search(data.set_dims(sizes).data, weight.set_dims(sizes).data, seconds, settings)
     kept = xr.Variable(tuple(sizes), good) if data.ndim == 2 else xr.Variable("freq", good[:, 0])
-    flagged = (kept * given).transpose(*data.dims, ...)
+    flagged = xr.where(kept & (given > 0), given.astype(float, copy=False), 0.0).transpose(*data.dims, ...)
     return label(ds.assign(weight=(flagged.dims, flagged.data)))
 
 
@@ -130,9 +130,10 @@ def _search(data: Any, weight: Any, seconds: Floats | None, settings: dict[str, 
 
 
 def _good(
-    data: Floats, weight: Floats, seconds: Floats, freq: Floats, threshold: float, banned: Mask
+    data: Floats, weight: Floats, seconds: Floats, freq: Floats, threshold: float | None, banned: Mask
 ) -> Mask:
-    good = np.isfinite(data) & (check_weights(weight) > 0) & ~banned[:, None]
+    weight = check_weights(np.nan_to_num(weight, posinf=np.inf))
+    good = np.isfinite(data) & (weight > 0) & ~banned[:, None]
     order = np.argsort(freq) if (np.diff(freq) < 0).any() else slice(None)
     if good.any():
         values, weights = (

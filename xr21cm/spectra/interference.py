@@ -22,8 +22,10 @@ from xr21cm.spectra.outliers import (
 )
 
 _CELL = 0.5  # MHz: finer channels are smoothed in cells of this width
-_LINE, _BURST = 4.0, 6.0  # deviations
+_BURST = 6.0  # deviations
 _FALSE_ALARM = 0.01
+# The highest threshold is used that would miss only this share of the spikes above so many deviations.
+_THRESHOLDS, _MISSED, _FAINT = np.arange(4, 2.7, -0.2), 0.004, 4.8
 # The points from which noise is measured. Interference that fills half of them counts as noise.
 _TIME_WINDOW, _FREQ_WINDOW, _LEAST_VALUES = 61, 15, 150
 
@@ -51,7 +53,7 @@ class Cells:
         return CubicSpline(self.freq, values, axis=1)(self.channels)
 
 
-def find(values: Floats, weight: Floats, freq: Floats, seconds: Floats, threshold: float) -> Mask:
+def find(values: Floats, weight: Floats, freq: Floats, seconds: Floats, threshold: float | None) -> Mask:
     """Where `values` (time, channel) hold interference. Both axes ascend, and flagged values are NaN."""
     cells = Cells(freq)
     shape = _power_law(cells.medians(values[:: -(-len(values) // 16)]), cells)
@@ -74,14 +76,16 @@ def find(values: Floats, weight: Floats, freq: Floats, seconds: Floats, threshol
         fit = smooth(values, freq, root, windows)
         slow = smooth((fit.residual / np.where(root > 0, root, np.nan)).T, seconds, root.T, windows[::-1])
         baseline, score = fit.baseline + slow.baseline.T, (slow.residual / slow.noise).T
-    flags = _spikes(score, threshold, windows[0] * len(values) * cells.size) | cells.spread(bursts)
+    flags = cells.spread(bursts)
+    score[flags] = 0
+    flags |= _spikes(score, threshold, windows[0] * len(values) * cells.size)
     clean = ~flags & np.isfinite(values)
     count, present = clean.sum(axis=0), np.isfinite(values).sum(axis=0)
     quiet = clean.any(axis=1)
     if quiet.any():
         mean = np.sum(values - baseline, axis=0, where=clean) / np.where(count, count, np.nan)
         mean += baseline.mean(axis=0, where=quiet[:, None])
-        flags |= _in_spectrum(mean, np.sqrt(count), cells, max(threshold, _LINE), len(values))
+        flags |= _in_spectrum(mean, np.sqrt(count), cells, threshold, len(values))
     # What is left of a channel that is mostly interference cannot be trusted either.
     flags |= (count < np.isfinite(values[quiet]).sum(axis=0) / 2) & (present >= MIN_POINTS)
     return flags & np.isfinite(values)
@@ -120,7 +124,9 @@ def _without_steady_part(
     return baseline + steady, residual
 
 
-def _in_spectrum(values: Floats, root: Floats, cells: Cells, threshold: float, averaged: int = 1) -> Mask:
+def _in_spectrum(
+    values: Floats, root: Floats, cells: Cells, threshold: float | None, averaged: int = 1
+) -> Mask:
     """The lines in one spectrum, which may be the mean of several."""
     if np.isfinite(values).sum() < MIN_POINTS:
         return np.zeros(values.size, dtype=bool)
@@ -150,16 +156,22 @@ def _in_spectrum(values: Floats, root: Floats, cells: Cells, threshold: float, a
     return _spikes(score[0], threshold, window)
 
 
-def _spikes(score: Floats, threshold: float, sample: int) -> Mask:
-    """Scores beyond `threshold`, if any is too high for noise. The noise was measured from `sample` values.
+def _spikes(score: Floats, threshold: float | None, sample: int) -> Mask:
+    """Scores beyond `threshold`, or by default beyond one that suits them. The noise is from `sample` values.
 
     Both signs are cut, or the mean of what is left would be low.
     """
+    if threshold is not None:
+        return np.abs(score) > threshold
     # A median absolute deviation is 37% efficient.
-    freedom = 0.37 * sample
-    chances = [_FALSE_ALARM / score.size, special.ndtr(-threshold)]
-    certain, usual = -special.stdtrit(freedom, chances)
-    return np.abs(score) > (usual if (score > certain).any() else max(certain, usual))
+    chances = np.append(_FALSE_ALARM / score.size, special.ndtr(-_THRESHOLDS))
+    certain, *thresholds = -special.stdtrit(0.37 * sample, chances)
+    high = score[score > min(certain, _FAINT - 0.3)]
+    if not (high > certain).any():
+        return np.abs(score) > max(certain, thresholds[0])
+    # Cutting into the noise moves a result at random, so cut only as deep as the faint spikes demand.
+    missed = special.ndtr(_THRESHOLDS[:, None] - np.maximum(high, _FAINT)).mean(axis=1)
+    return np.abs(score) > thresholds[min(np.count_nonzero(missed > _MISSED), len(thresholds) - 1)]
 
 
 def _bursts(score: Floats, cell_size: int) -> Mask:
