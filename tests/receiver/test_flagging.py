@@ -25,7 +25,7 @@ def waterfall(channels, spectra, seed=0, noise=2e-3):
     return xr.Dataset({"antenna_temperature": data}, {"freq": freq, "time": ("lst", time)}), deviation
 
 
-@pytest.mark.parametrize("shape", [(300, 120), (2048, 60), (8192, 1)])
+@pytest.mark.parametrize("shape", [(300, 120), (2048, 60), (32768, 1)])
 def test_spikes_lines_and_bursts_are_found(shape):
     (ds, deviation), rng = waterfall(*shape), np.random.default_rng(1)
     kinds = np.zeros((3, *shape))
