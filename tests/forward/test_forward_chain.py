@@ -36,13 +36,15 @@ def test_nothing_before_the_fit_computes(small_observation):
 
 def test_each_pass_over_the_sky_runs_once(small_observation, monkeypatch):
     calls = []
-    for name in ("respond", "contributions"):
+    for name in ("sums", "contributions"):
         real = getattr(operator, name)
         monkeypatch.setattr(
-            operator, name, lambda *args, real=real, name=name: calls.append(name) or real(*args)
+            operator,
+            name,
+            lambda *args, real=real, name=name, **more: calls.append(name) or real(*args, **more),
         )
     chain(small_observation).compute()
-    assert sorted(calls) == ["contributions", "respond", "respond"]
+    assert sorted(calls) == ["contributions", "sums", "sums"]
 
 
 def test_a_cluster_of_processes_gives_the_same_kernel(small_observation):

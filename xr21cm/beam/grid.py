@@ -12,6 +12,7 @@ from xr21cm.core.quantities import Floats, frequencies, in_units
 
 MAX_VALUES = 500_000_000
 _ANGLE_TOLERANCE = 1e-4  # degrees
+_LAZY_VALUES = 2**24  # a larger beam is interpolated in runs of channels, as they are needed
 _WIDEST_GAP = 5.0  # MHz
 
 
@@ -122,8 +123,25 @@ def at_frequencies(beam: xr.Dataset, freq: Floats) -> xr.DataArray:
         )
     from scipy.interpolate import make_interp_spline
 
-    power = make_interp_spline(own, directivity.to_numpy(), min(3, own.size - 1))(freq)
-    # A spline can dip just below zero beside a null.
-    np.maximum(power, 0, out=power)
+    spline, pattern = (
+        make_interp_spline(own, directivity.to_numpy(), min(3, own.size - 1)),
+        directivity.shape[1:],
+    )
+
+    def evaluate(channels: Floats) -> Floats:
+        # A spline can dip just below zero beside a null.
+        return np.maximum(spline(channels), 0)
+
+    if freq.size * np.prod(pattern) <= _LAZY_VALUES:
+        power = evaluate(freq)
+    else:
+        import dask.array
+
+        runs = dask.array.from_array(
+            freq, chunks=2 ** int(_LAZY_VALUES / 16 // np.prod(pattern)).bit_length()
+        )
+        power = runs.map_blocks(
+            evaluate, new_axis=[1, 2], chunks=(*runs.chunks, *pattern), meta=np.empty((0, 0, 0))
+        )
     coords = {"freq": freq, "theta": directivity.theta, "phi": directivity.phi}
     return xr.DataArray(power, coords, directivity.dims, attrs=directivity.attrs)

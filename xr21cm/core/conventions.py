@@ -64,6 +64,8 @@ ATTRIBUTES: Mapping[str, Mapping[str, str]] = {
     # Plain "hours" would be decoded as a time span by some xarray versions.
     "lst": {"long_name": "local apparent sidereal time", "units": "hour"},
     "time": {"long_name": "UTC", "standard_name": "time"},
+    "time_start": {"long_name": "UTC at the start of the span that the spectrum averages"},
+    "time_end": {"long_name": "UTC at the end of the span that the spectrum averages"},
     "pixel": {"long_name": "HEALPix index", "standard_name": "healpix_index"},
     "theta": {"long_name": "zenith angle", "units": "degree"},
     "phi": {"long_name": "angle from east toward north", "units": "degree"},

@@ -1,6 +1,7 @@
 """The observation Dataset: a sky, a beam, a site and times."""
 
 import os
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from xr21cm.forward.response import check_ground, check_observation, sky_grid
 from xr21cm.horizon import from_table
 from xr21cm.horizon import read as read_horizon
 from xr21cm.sky.departure import SKY_VARIABLES, mode_spectra
-from xr21cm.spectra import averaging, tracing
+from xr21cm.spectra import averaging, spans, tracing
 from xr21cm.spectra.raw import CALIBRATION_MODES
 
 MAX_TIMES = 500_000
@@ -42,6 +43,7 @@ def observe(
     ionosphere: Any = None,
     beam_ensemble: Any = None,
     amplitude_regions: Any = None,
+    span: str | float | timedelta | None = None,
 ) -> xr.Dataset:
     """Put a beam under a sky. Nothing is computed yet.
 
@@ -73,6 +75,10 @@ def observe(
         A list of beams or their files: equally likely versions of `beam`, on its grid.
     amplitude_regions
         Their number, or a dict of the keywords of `.reach.partition_amplitude`.
+    span
+        Each spectrum is the even average over this long, as in "2h", centred on its time; 0 is a snapshot.
+        The default is the data's own `time_start` to `time_end`, or else a snapshot. Data that state no
+        span and lie over an hour apart need it.
     """
     if not (isinstance(sky, xr.Dataset) and "sky_temperature" in sky and "spectral_index" in sky):
         raise InputError("The first argument must be a sky from xr21cm.sky.")
@@ -91,6 +97,7 @@ def observe(
         )
     place = locate(ds if site is None else site)
     ds = _with_times(ds.assign_coords(place._asdict()), place, start, duration, cadence)
+    ds = _with_spans(ds, span)
     ds["directivity"] = at_frequencies(beam, ds.freq.to_numpy()).reset_coords(drop=True)
     mode_spectra(sky, ds.freq.to_numpy())
     maps = sky[[name for name in SKY_VARIABLES if name in sky]]
@@ -137,6 +144,16 @@ def _with_times(ds: xr.Dataset, site: Site, start: Any, duration: Any, cadence: 
     if "antenna_temperature" in ds and "lst" not in ds.antenna_temperature.dims:
         averaging.check_average(ds)
         return averaging.mark_averaged(ds)
+    return ds
+
+
+def _with_spans(ds: xr.Dataset, span: str | float | timedelta | None) -> xr.Dataset:
+    if span is not None:
+        snapshot = isinstance(span, int | float) and span == 0
+        ds = spans.centred(ds, np.timedelta64(0, "ns") if snapshot else time_span(span, "span"))
+    elif "antenna_temperature" in ds and "lst" in ds.antenna_temperature.dims:
+        spans.check_known(ds)
+    spans.instants(ds)
     return ds
 
 

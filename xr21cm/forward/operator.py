@@ -8,12 +8,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import Floats
 from xr21cm.core.threads import one_blas_thread
 
+Block = Floats | sparse.sparray  # (pixel, map)
 BLOCK = 49_152  # pixels at a time, so that temporaries stay in cache
 GROUND_SHARE_LIMIT = 1e-6
 _VALUES_PER_PASS = 2**21
@@ -58,17 +60,20 @@ def make_antenna(
     return Antenna(matrix, np.radians(theta), np.radians(phi), horizon, ground)
 
 
-def _position(values: Floats, nodes: Floats) -> tuple[Any, Floats]:
+def _position(values: Floats, nodes: Floats) -> tuple[NDArray[np.int32], Floats]:
     """The interval of `nodes` that holds each value, and the fraction of the way along it."""
-    position = np.interp(values, nodes, np.arange(nodes.size))
+    steps = np.diff(nodes)
+    if np.ptp(steps) < 1e-12:
+        position = np.clip((values - nodes[0]) / steps[0], 0, steps.size)
+    else:
+        position = np.interp(values, nodes, np.arange(nodes.size))
     interval = np.minimum(position.astype(np.int32), nodes.size - 2)
     return interval, position - interval
 
 
-def _footprint(antenna: Antenna, local: Floats) -> Footprint:
-    theta, phi = antenna.theta, antenna.phi
-    in_beam = local[2] >= np.cos(theta[-1])
-    east, north, up = (axis[in_beam] for axis in local)
+def stencil(antenna: Antenna, local: Floats) -> tuple[NDArray[np.int32], Floats]:
+    """The four cells around each of the (east, north, up) directions `local`, and their bilinear weights."""
+    theta, phi, (east, north, up) = antenna.theta, antenna.phi, local
     angle = np.arctan2(north, east)
     angle += 2 * np.pi * np.ceil((phi[0] - angle) / (2 * np.pi))
     row, down = _position(np.arccos(np.clip(up, -1, 1)), theta)
@@ -81,10 +86,26 @@ def _footprint(antenna: Antenna, local: Floats) -> Footprint:
     weights[:, 2] = down - weights[:, 3]
     weights[:, 1] = across - weights[:, 3]
     weights[:, 0] = 1 - down - weights[:, 1]
+    return cells, weights
 
-    skyline = 0.0 if antenna.horizon is None else np.interp(angle, *antenna.horizon, period=2 * np.pi)
-    hidden = up <= skyline
-    blocked: Any = 0.0
+
+def skyline(antenna: Antenna, local: Floats) -> Floats | float:
+    """The sine of the horizon's altitude at the azimuth of each direction, or a level on the same side."""
+    if antenna.horizon is None:
+        return 0.0
+    phi, sine = antenna.horizon
+    level = np.where(local[2] > sine.min(), sine.max(), sine.min())
+    near = (local[2] > sine.min() - 0.1) & (local[2] < sine.max() + 0.1) & (np.ptp(sine) > 0)
+    level[near] = np.interp(np.arctan2(local[1, near], local[0, near]), phi, sine, period=2 * np.pi)
+    return level
+
+
+def _footprint(antenna: Antenna, local: Floats) -> Footprint:
+    in_beam = local[2] >= np.cos(antenna.theta[-1])
+    local = local.compress(in_beam, axis=1)
+    cells, weights = stencil(antenna, local)
+    hidden = local[2] <= skyline(antenna, local)
+    blocked: Floats | float = 0.0
     if hidden.any():
         blocked = np.bincount(cells[hidden].ravel(), weights[hidden].ravel(), len(antenna.power))
         cells, weights = cells[~hidden], weights[~hidden]
@@ -137,19 +158,19 @@ def _refracted(antenna: Antenna, beam: Distorted, gridded: Any) -> tuple[Floats,
 
 
 @one_blas_thread()
-def respond(
+def sums(
     rotations: Floats,
     antenna: Antenna,
     directions: list[Floats],
-    maps: list[Any],
+    maps: list[Block],
     distortions: Iterator[Distorted] | None = None,
 ) -> Floats:
-    """Each map's beam-weighted mean, and last the share of the beam on open sky, as (time, channel, map).
+    """Each map's beam-weighted sum, then the beam's own on open sky and on the ground: (time, channel, sum).
 
     `directions` are (3, pixel) blocks and `maps` dense or sparse (pixel, map) blocks. The last map must be
     all ones. `distortions` gives the beam above the ionosphere at each time.
     """
-    responses = []
+    found = np.zeros((len(rotations), antenna.power.shape[1], maps[0].shape[1] + 2))
     for times in _passes(len(rotations), antenna, maps):
         grids, blocks = zip(
             *(_scattered(_footprints(antenna, directions, each), maps) for each in rotations[times]),
@@ -159,25 +180,35 @@ def respond(
             views = [(seen, seen[:, -1]) for seen in _through(antenna.power, grids)]
         else:
             views = [_refracted(antenna, next(distortions), gridded) for gridded in grids]
-        for (seen, on_sky), blocked in zip(views, blocks, strict=True):
-            on_ground = blocked @ antenna.power if np.ndim(blocked) else 0.0
-            responses.append(
-                np.column_stack([seen, on_sky]) / _normalisation(antenna, on_sky, on_ground)[:, None]
-            )
-    return np.stack(responses)
+        for row, (seen, on_sky), blocked in zip(found[times], views, blocks, strict=True):
+            row[:, :-2], row[:, -2] = seen, on_sky
+            row[:, -1] = blocked @ antenna.power if np.ndim(blocked) else 0.0
+    return found
 
 
-def _normalisation(antenna: Antenna, on_sky: Floats, on_ground: Floats | float) -> Floats:
+def normalised(antenna: Antenna, found: Floats) -> Floats:
+    """`sums` as each map's beam-weighted mean, and last the share of the beam on open sky."""
+    on_sky, on_ground = found[..., -2], found[..., -1]
     total = on_sky + on_ground if antenna.ground == "seen" else on_sky
     if not total.all():
         raise InputError("No open sky pixel falls in the beam. Lower the horizon, or use a finer sky map.")
-    share = np.max(on_ground / (on_sky + on_ground))
-    if antenna.ground is None and share > GROUND_SHARE_LIMIT:
+    if antenna.ground is None and (share := np.max(on_ground / (on_sky + on_ground))) > GROUND_SHARE_LIMIT:
         raise InputError(
             f"Up to {share:.2g} of the beam falls below the horizon. Say what it sees: ground= takes a "
             "temperature in K, or 'removed' for data already corrected for it."
         )
-    return total
+    return found[..., :-1] / total[..., None]
+
+
+def respond(
+    rotations: Floats,
+    antenna: Antenna,
+    directions: list[Floats],
+    maps: list[Block],
+    distortions: Iterator[Distorted] | None = None,
+) -> Floats:
+    """The `normalised` `sums`, as (time, channel, map)."""
+    return normalised(antenna, sums(rotations, antenna, directions, maps, distortions))
 
 
 @one_blas_thread()

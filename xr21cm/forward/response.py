@@ -1,7 +1,6 @@
 """The operator as Dask tasks over an observation Dataset."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import dask
@@ -9,6 +8,8 @@ import dask.array
 import healpy
 import numpy as np
 import xarray as xr
+from dask.delayed import Delayed
+from dask.graph_manipulation import clone
 
 from xr21cm.beam.grid import check_angles, check_power
 from xr21cm.core.constants import T_CMB
@@ -16,13 +17,15 @@ from xr21cm.core.errors import InputError, choose
 from xr21cm.core.geometry import to_local
 from xr21cm.core.quantities import Floats
 from xr21cm.core.sites import FRAMES, locate
-from xr21cm.forward import ionosphere, operator
+from xr21cm.forward import channel_basis, ionosphere, operator, sidereal
 from xr21cm.forward.sky_maps import PixelSpectra, SkyMaps, by_region, pixel_spectra, whole_sky
 from xr21cm.sky.departure import as_power_law
-from xr21cm.spectra import averaging, tracing
+from xr21cm.spectra import averaging, spans, tracing
 
 _PIXELS_PER_TASK = 300_000
+_VALUES_PER_TASK = 2**21
 _MAX_TASKS = 256
+_MOST_SHARE_TIMES, _MOST_SHARE_CHANNELS = 192, 256
 _NEEDED = {
     "sky_temperature": {"pixel"},
     "spectral_index": {"pixel"},
@@ -151,55 +154,130 @@ def check_ground(ds: xr.Dataset) -> None:
         operator.respond(tilt, _checked_antenna(directivity, theta, phi, horizon, ground), probe, ones)
 
 
-def _respond(
+def _sums(
     rotations: Floats,
     settings: Floats | None,
     antenna: operator.Antenna,
-    directions: Any,
+    directions: list[Floats],
     maps: SkyMaps,
-    *,
     freq: Floats,
+) -> sidereal.Series | Floats:
+    if settings is None:
+        return sidereal.series(rotations, antenna, directions, maps.blocks)
+    distortions = ionosphere.distortions(antenna, freq, settings)
+    return operator.sums(rotations, antenna, directions, maps.blocks, distortions)
+
+
+def _means(
+    sums: sidereal.Series | Floats,
+    band: np.ndarray,
+    antenna: operator.Antenna,
+    basis: channel_basis.Basis | None,
+    maps: SkyMaps | None,
+    columns: int | slice,
 ) -> Floats:
-    distortions = None if settings is None else ionosphere.distortions(antenna, freq, settings[..., 0])
-    return maps.summed(operator.respond(rotations, antenna, directions, maps.blocks, distortions))
+    """Some `columns` of the (time, *channel, map) response in a `band`. The last two need no `maps`."""
+    channels = band.ravel()
+
+    def through(patterns: np.ndarray, reduce: Callable[[Floats], Floats]) -> Floats:
+        own, needed = slice(patterns.min(), patterns.max() + 1), slice(None if maps else -3, None)
+        if isinstance(sums, sidereal.Series):
+            return sums.sums(own, lambda found: reduce(found[..., needed]))
+        return reduce(sums[:, own, needed])
+
+    summed = maps._replace(spectra=maps.spectra[channels % len(maps.spectra)]).summed if maps else np.asarray
+    if basis is None:
+        found = through(channels, summed)
+    else:
+        mixing = basis.mixing[:, channels]
+        used = mixing[mixing.indices.min() : mixing.indices.max() + 1].toarray()
+        found = summed(used.T @ through(mixing.indices, np.asarray))
+    return operator.normalised(antenna, found).reshape(len(found), *band.shape, -1)[..., columns].copy()
 
 
-def _shares(rotations: Floats, weights: Floats, antenna: Any, directions: Any, maps: SkyMaps) -> Floats:
+def _shares(
+    rotations: Floats, weights: Floats, antenna: operator.Antenna, directions: list[Floats], maps: SkyMaps
+) -> Floats:
     spectra = np.column_stack([maps.spectra, np.full(len(maps.spectra), T_CMB)])
     shares = operator.contributions(rotations, weights[..., 0], antenna, directions, maps.blocks, spectra)
     return shares[None, :, None]
 
 
-def _inputs(ds: xr.Dataset, directivity: xr.DataArray) -> tuple[dask.array.Array, Any, Any]:
-    """Rotations in chunks of time, and the tasks that give the antenna and the pixel directions."""
-    grid = sky_grid(ds)
-    rotations = to_local(averaging.sample_times(ds), locate(ds), grid.frame)
-    times_per_task = max(_PIXELS_PER_TASK // ds.sizes["pixel"], -(-len(rotations) // _MAX_TASKS))
-    return (
-        dask.array.from_array(rotations, chunks=(min(times_per_task, 128), 3, 3)),
-        task(_checked_antenna, *_antenna_arguments(ds, directivity)),
-        task(_directions, grid.nside, grid.nested),
-    )
+def _runs(times: int, pixels: int, total: int) -> list[int]:
+    """The lengths of the tasks that go through `times` of a `total` one by one."""
+    step = max(min(_PIXELS_PER_TASK // pixels, 128), -(-total // _MAX_TASKS), 1)
+    return [min(step, times - start) for start in range(0, times, step)]
 
 
-def _per_sample(ds: xr.Dataset, directivity: xr.DataArray, maps: Any, count: int) -> Seen:
-    rotations, antenna, directions = _inputs(ds, directivity)
-    channels, settings = _channels(ds, directivity), None
-    if ionosphere.has_ionosphere(ds):
-        settings = dask.array.from_array(ionosphere.conditions(ds)[..., None], (rotations.chunks[0], -1, -1))
-    result = rotations.map_blocks(
-        partial(_respond, freq=channels.to_numpy().ravel().astype(float)),
-        settings,
-        antenna,
-        directions,
-        maps,
-        chunks=(rotations.chunks[0], (channels.size,), (count + 2,)),
-        meta=np.empty((0, 0, 0)),
+def _antenna(ds: xr.Dataset, directivity: xr.DataArray) -> tuple[Delayed, Delayed | None]:
+    """The tasks that give the antenna, and the basis of its patterns if it has very many channels."""
+    power, *rest = _antenna_arguments(ds, directivity)
+    if averaging.channel_freq(ds).size < channel_basis.FEWEST_CHANNELS or ionosphere.has_ionosphere(ds):
+        return task(_checked_antenna, power, *rest), None
+    power = power.reshape(-1, *power.shape[-2:])
+    runs = (power[start : start + channel_basis.RUN] for start in range(0, len(power), channel_basis.RUN))
+    basis = task(channel_basis.joined, *(task(channel_basis.factorise, run) for run in runs))
+    return task(operator.make_antenna, basis.patterns, *rest), basis
+
+
+def _per_sample(ds: xr.Dataset, directivity: xr.DataArray, maps: Delayed, count: int | None = None) -> Seen:
+    """Tasks for runs of times give the operator's sums, and tasks for runs of channels make them means."""
+    grid, instants, channels = sky_grid(ds), spans.instants(ds), _channels(ds, directivity)
+    rotations, freq = (
+        to_local(instants.times, locate(ds), grid.frame),
+        channels.to_numpy().ravel().astype(float),
     )
-    both = xr.DataArray(
-        result.reshape(-1, *channels.shape, count + 2), dims=("sample", *channels.dims, "region")
+    (antenna, basis), directions = _antenna(ds, directivity), task(_directions, grid.nside, grid.nested)
+    settings = ionosphere.conditions(ds)[instants.sample] if ionosphere.has_ionosphere(ds) else None
+    lengths = []
+    for era in sidereal.eras(rotations) if settings is None else [len(rotations)]:
+        periodic = settings is None and era >= sidereal.FEWEST_TIMES
+        lengths += [era] if periodic else _runs(era, ds.sizes["pixel"], len(rotations))
+    runs = [slice(end - length, end) for end, length in zip(np.cumsum(lengths), lengths, strict=True)]
+    tasks = (
+        task(
+            _sums,
+            rotations[run],
+            None if settings is None else settings[run],
+            antenna,
+            directions,
+            maps,
+            freq,
+        )
+        for run in runs
     )
-    return Seen(both.isel(region=slice(count)), both.isel(region=count), both.isel(region=count + 1))
+    sums = dask.array.concatenate([lazy_array(each, (n,)) for each, n in zip(tasks, lengths, strict=True)])
+    width = (
+        2
+        ** (
+            _VALUES_PER_TASK * len(channels) // (channels.size * len(rotations) * ((count or 1) + 2))
+        ).bit_length()
+    )
+    bands = dask.array.from_array(
+        np.arange(channels.size).reshape(channels.shape), (width, *channels.shape[1:])
+    )
+
+    def means(of: Delayed | None, columns: int | slice, **more: int) -> xr.DataArray:
+        # As a blockwise layer this fuses with the average that follows, so that it is never held whole.
+        dims, whole = ("sample", *channels.dims, *more), (antenna, None, basis, None, of, None, columns, None)
+        values = dask.array.blockwise(
+            _means,
+            dims,
+            sums,
+            dims[:1],
+            bands,
+            channels.dims,
+            *whole,
+            new_axes=more,
+            meta=np.empty((0,) * len(dims)),
+        )
+        found = xr.DataArray(values, dims=dims)
+        if len(rotations) == instants.averages.shape[0]:
+            return found
+        return averaging.mixed(found, "sample", instants.averages, "sample").transpose(*dims)
+
+    emission = means(maps, 0) if count is None else means(maps, slice(count), region=count)
+    return Seen(emission, means(None, -2), means(None, -1))
 
 
 def _sky_maps(ds: xr.Dataset, build: Callable[..., SkyMaps] = whole_sky, *regions: Any) -> Any:
@@ -210,8 +288,7 @@ def _sky_maps(ds: xr.Dataset, build: Callable[..., SkyMaps] = whole_sky, *region
 
 def sky_response(ds: xr.Dataset, directivity: xr.DataArray) -> Seen:
     """The response to the full-resolution sky. `ds` must have passed `check_observation`."""
-    seen = _per_sample(ds, directivity, _sky_maps(ds), 1)
-    return seen._replace(emission=seen.emission.isel(region=0))
+    return _per_sample(ds, directivity, _sky_maps(ds))
 
 
 def region_response(
@@ -230,20 +307,42 @@ def pixel_shares(ds: xr.Dataset, *, with_sky: bool, with_beam: bool) -> dask.arr
     check_observation(ds)
     if not with_beam:
         ds = ds.drop_vars("ground_temperature", errors="ignore").assign(ground_removed=1)
-    rotations, antenna, directions = _inputs(ds, ds.directivity if with_beam else isotropic_beam(ds))
     if not with_sky:
         ds = as_power_law(ds).assign(
             sky_temperature=xr.ones_like(ds.sky_temperature) + T_CMB,
             spectral_index=xr.zeros_like(ds.spectral_index),
         )
-    channels = averaging.channel_freq(ds)
-    weights = averaging.sample_weights(ds).transpose("sample", *channels.dims).data
-    weights = dask.array.asarray(weights.reshape(-1, channels.size, 1)).rechunk((rotations.chunks[0], -1, -1))
-    shares = rotations.map_blocks(
+    grid, instants, channels = sky_grid(ds), spans.instants(ds), averaging.channel_freq(ds)
+    # Neighbours in sidereal time or in frequency see nearly the same pixels, so one stands for each group.
+    rotations, positions = sidereal.gathered(
+        to_local(instants.times, locate(ds), grid.frame), _MOST_SHARE_TIMES
+    )
+    groups = averaging.members(positions, len(rotations)) @ instants.averages.T
+    weights = averaging.sample_weights(ds)
+    if weights.chunks and weights.size > averaging.LARGE:
+        # Making them twice is better than holding them until the kernel that these shares lead to.
+        weights = weights.copy(data=clone(weights.data))
+    weights = averaging.mixed(weights, "sample", groups, "sample")
+    weights = weights.transpose("sample", *channels.dims).data.reshape(len(rotations), -1)
+    step = -(-channels.size // _MOST_SHARE_CHANNELS)
+    weights = (
+        np.pad(weights, ((0, 0), (0, -channels.size % step))).reshape(len(rotations), -1, step).sum(axis=-1)
+    )
+    kept = np.minimum(np.arange(weights.shape[1]) * step + step // 2, channels.size - 1)
+    power = _antenna_arguments(ds, ds.directivity)[0]
+    ds = ds.drop_dims(["freq", "subchannel"], errors="ignore").assign(
+        freq=channels.to_numpy().ravel()[kept],
+        directivity=(
+            ("freq", "theta", "phi"),
+            power.reshape(-1, *power.shape[-2:])[kept if step > 1 else slice(None)],
+        ),
+    )
+    chunks = tuple(_runs(len(rotations), ds.sizes["pixel"], len(rotations))), -1, -1
+    shares = dask.array.from_array(rotations, chunks).map_blocks(
         _shares,
-        weights,
-        antenna,
-        directions,
+        dask.array.asarray(weights[..., None]).rechunk(chunks),
+        task(_checked_antenna, *_antenna_arguments(ds, ds.directivity if with_beam else isotropic_beam(ds))),
+        task(_directions, grid.nside, grid.nested),
         _sky_maps(ds),
         chunks=(1, ds.sizes["pixel"], 1),
         meta=np.empty((0, 0, 0)),

@@ -14,24 +14,34 @@ from scipy import sparse
 from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import Floats, Times
 
+BOUNDS = ("time_start", "time_end")
 # Larger arrays are worked on in runs of channels, so that no step holds several copies of them.
 LARGE = 2**22
 _VALUES_PER_CHUNK = 2**19
 
 
 def in_chunks(ds: xr.Dataset) -> xr.Dataset:
-    """`ds` with its data in lazy runs of channels, if they are large."""
-    large = [
-        name
-        for name, values in ds.data_vars.items()
-        if values.dims in (("freq", "lst"), ("lst", "freq")) and values.size > LARGE
-    ]
+    """`ds` with its large data as lazy runs of channels."""
     return ds.assign(
         {
-            name: ds.variables[name].chunk({"freq": max(_VALUES_PER_CHUNK // ds.sizes["lst"], 1)})
-            for name in large
+            name: _viewed(values.variable.transpose("freq", "lst"))
+            for name, values in ds.data_vars.items()
+            if set(values.dims) == {"freq", "lst"} and values.size > LARGE and values.chunks is None
         }
     )
+
+
+def _viewed(values: xr.Variable) -> xr.Variable:
+    """Chunks that are views, where `chunk` would hash and copy the array."""
+    import dask
+    import dask.array
+
+    step, whole = 2 ** (_VALUES_PER_CHUNK // values.sizes["lst"]).bit_length(), values.to_numpy()
+    views = np.split(whole, range(step, len(whole), step))
+    runs = [
+        dask.array.from_delayed(dask.delayed(view, traverse=False), view.shape, view.dtype) for view in views
+    ]
+    return values.copy(deep=False, data=dask.array.concatenate(runs))
 
 
 def channel_freq(ds: xr.Dataset) -> xr.DataArray:
@@ -61,9 +71,9 @@ def without_cut_samples(ds: xr.Dataset) -> xr.Dataset:
     return ds.isel(sample=_sample_positions(ds) >= 0) if "sample_lst" in ds.variables else ds
 
 
-def sample_times(ds: xr.Dataset) -> Times:
-    """The UTC time of every sample that `ds` covers."""
-    name = "sample_time" if "sample_time" in ds.variables else "time"
+def sample_times(ds: xr.Dataset, name: str = "time") -> Times:
+    """The UTC time, or one of the `BOUNDS`, of every sample that `ds` covers."""
+    name = f"sample_{name}" if "sample_time" in ds.variables else name
     if name not in ds.variables or ds[name].ndim != 1 or not ds[name].size:
         raise InputError(
             "This step needs the observation's times. Keep one time as lst=[...], not as a scalar."
@@ -162,15 +172,28 @@ def _along(
     return result.rename(bin=new)
 
 
+def mixed(values: xr.DataArray, dim: str, matrix: sparse.sparray, new: str) -> xr.DataArray:
+    """A (`new`, `dim`) matrix times `values`."""
+    if len(values.variable.chunksizes.get(dim, ())) > 1 and np.prod(matrix.shape) < LARGE:
+        # Adding up the runs of `dim` one by one never holds them all.
+        dense = xr.DataArray(matrix.toarray(), dims=("bin", dim))
+        return xr.dot(values.drop_vars(dim, errors="ignore"), dense, dim=dim, optimize=True).rename(bin=new)
+
+    def product(block: np.ndarray) -> np.ndarray:
+        return (matrix @ block.reshape(len(block), -1)).reshape(-1, *block.shape[1:])
+
+    return _along(product, values, dim, new, matrix.shape[0])
+
+
+def members(positions: np.ndarray, count: int) -> sparse.csr_array:
+    """The (bin, member) matrix that sums into `count` bins."""
+    entries = np.ones(positions.size), (positions, np.arange(positions.size))
+    return sparse.csr_array(entries, shape=(count, positions.size))
+
+
 def sum_bins(values: xr.DataArray, dim: str, positions: np.ndarray, count: int) -> xr.DataArray:
     """Sum along `dim` into `count` bins on `lst`."""
-    entries = np.ones(positions.size), (positions, np.arange(positions.size))
-    members = sparse.csr_array(entries, shape=(count, positions.size))
-
-    def summed(block: np.ndarray) -> np.ndarray:
-        return (members @ block.reshape(len(block), -1)).reshape(count, *block.shape[1:])
-
-    return _along(summed, values, dim, "lst", count)
+    return mixed(values, dim, members(positions, count), "lst")
 
 
 def _for_members(values: xr.DataArray, dim: str, positions: np.ndarray) -> xr.DataArray:
@@ -178,19 +201,29 @@ def _for_members(values: xr.DataArray, dim: str, positions: np.ndarray) -> xr.Da
     return _along(lambda block: block[positions], values, "lst", dim, positions.size)
 
 
+def chunked_like(weight: xr.DataArray, values: xr.DataArray) -> xr.DataArray:
+    """`weight` in the runs of channels of lazy `values`, which are larger and so should not be cut again."""
+    runs = values.variable.chunksizes.get("freq", ())
+    return (
+        weight.copy(data=weight.variable.chunk({"freq": runs}).data)
+        if len(runs) > 1 and "freq" in weight.dims
+        else weight
+    )
+
+
 def shares(weight: xr.DataArray, dim: str, positions: np.ndarray, count: int) -> xr.DataArray:
     """Weights scaled to sum to 1 in each bin. A bin that is all flagged is averaged evenly."""
     weight = weight.drop_vars(dim, errors="ignore")
     total = sum_bins(whole_channels(weight), dim, positions, count)
-    members = xr.DataArray(np.bincount(positions, minlength=count), dims="lst")
+    sizes = xr.DataArray(np.bincount(positions, minlength=count), dims="lst")
     empty = total == 0
-    total = total + empty * members * weight.sizes.get("subchannel", 1)
+    total = total + empty * sizes * weight.sizes.get("subchannel", 1)
     return (weight + _for_members(1.0 * empty, dim, positions)) / _for_members(total, dim, positions)
 
 
 def sample_weights(ds: xr.Dataset) -> xr.DataArray:
     """The weight of every raw (sample, channel), following any later change to `weight`."""
-    ds = without_cut_samples(ds)
+    ds = in_chunks(without_cut_samples(ds))
     weight = ds.weight.fillna(0).reset_coords(drop=True) if "weight" in ds.variables else xr.DataArray(1.0)
     if "sample_weight" not in ds.variables:
         samples = xr.DataArray(np.ones(len(sample_times(ds))), dims="sample")
@@ -212,7 +245,8 @@ def as_data(ds: xr.Dataset, per_sample: xr.DataArray) -> xr.DataArray:
     check_average(ds)
     ds = without_cut_samples(ds)
     positions, count = _sample_positions(ds), ds.sizes.get("lst", 1)
-    weighted = per_sample * shares(ds.sample_weight.reset_coords(drop=True), "sample", positions, count)
+    weight = chunked_like(ds.sample_weight.reset_coords(drop=True), per_sample)
+    weighted = per_sample * shares(weight, "sample", positions, count)
     binned = sum_bins(weighted, "sample", positions, count).transpose("freq", "lst", ...)
     return binned if "lst" in ds.dims else binned.squeeze("lst")
 

@@ -94,7 +94,8 @@ def _with_record(ds: xr.Dataset, weight: xr.DataArray) -> xr.Dataset:
     recorded = ds.assign(sample_weight=averaging.sample_weights(ds.assign(weight=weight)))
     if "sample_time" in ds.variables:
         return recorded
-    return recorded.assign_coords(sample_time=("sample", ds.time.to_numpy()))
+    times = [name for name in ("time", *averaging.BOUNDS) if name in ds.variables]
+    return recorded.assign_coords({f"sample_{name}": ("sample", ds[name].to_numpy()) for name in times})
 
 
 def _weighted(values: xr.DataArray, share: xr.DataArray, weight: xr.DataArray) -> xr.DataArray:
@@ -102,6 +103,7 @@ def _weighted(values: xr.DataArray, share: xr.DataArray, weight: xr.DataArray) -
     if values.dtype.kind not in "biufc":
         raise InputError(f"{values.name} holds {values.dtype}, which cannot be averaged. Drop it first.")
     counted = weight if values.name == "antenna_temperature" else share
+    counted, share = (averaging.chunked_like(each, values) for each in (counted, share))
     return values.reset_coords(drop=True).where(counted > 0, 0) * share
 
 

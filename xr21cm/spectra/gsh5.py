@@ -10,12 +10,22 @@ import erfa
 import h5py
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
 from xr21cm.core.errors import InputError, choose
+from xr21cm.core.geometry import sidereal_time
+from xr21cm.core.quantities import Floats, Times
+from xr21cm.core.sites import Site
 from xr21cm.io import sources
+from xr21cm.spectra import spans
+from xr21cm.spectra.times import to_utc
 
 _AXES = ("load", "pol", "time", "freq")
+_CLOCKS = ("times", "time_ranges", "lsts", "lst_ranges")
 _WGS84 = 1
+_CYCLE = 13.0  # seconds at weight 1: what EDGES spends on one sample, and pygsdata's default for it
+_SIDEREAL_HOUR = 3590.1704  # seconds
+_SLACK = 2 / 3600  # hours: how far sidereal times may differ through UT1 and leap seconds
 
 
 def recognises(content: bytes) -> bool:
@@ -25,7 +35,7 @@ def recognises(content: bytes) -> bool:
 
 
 def parse(content: bytes, load: str | None, polarisation: str | None) -> xr.Dataset:
-    """One load and polarisation, with `nsamples` as the weight and all flag layers combined."""
+    """One load and polarisation, with its spans of time, and all flag layers combined."""
     with sources.decoding("GSH5 file"), h5py.File(io.BytesIO(content)) as file:
         if not str(file.attrs.get("version", "1")).startswith("2."):
             raise InputError("Only version 2 of GSH5 is read. Write it again with pygsdata.")
@@ -48,16 +58,55 @@ def parse(content: bytes, load: str | None, polarisation: str | None) -> xr.Data
             layer = file[f"data/flags/{name}/data"]
             flag = flag | selected(layer["flags"], _names(layer["axes"])).astype(bool)
         longitude, latitude, height = erfa.gc2gd(_WGS84, _array(meta["telescope/location"]))
+        site = Site(np.degrees(latitude), np.degrees(longitude), height)
+        samples, seconds = selected(file["data/nsamples"]), xr.Variable((), _CYCLE)
+        if "effective_integration_time" in meta:
+            stated = meta["effective_integration_time"]
+            seconds = selected(stated, _AXES[: stated.ndim]).squeeze()
+        clocks = {name: _array(meta[name])[:, chosen["load"]] for name in _CLOCKS if name in meta}
         return xr.Dataset(
-            {"antenna_temperature": temperature, "weight": selected(file["data/nsamples"]), "flag": flag},
+            {"antenna_temperature": temperature, "weight": samples * (seconds / _CYCLE), "flag": flag},
             coords={
                 "freq": ("freq", _array(meta["freqs"]), {"units": meta["freqs"].attrs["unit"]}),
-                "time": ("time", _array(meta["times"])[:, chosen["load"]], {"units": "jd"}),
-                "latitude": np.degrees(latitude),
-                "longitude": np.degrees(longitude),
-                "height": height,
+                **{name: ("time", values) for name, values in _times(clocks, site, samples, seconds).items()},
+                **site._asdict(),
             },
         )
+
+
+def _elapsed(hours: Floats) -> NDArray[np.timedelta64]:
+    """How long so many sidereal hours last."""
+    return np.round(hours * _SIDEREAL_HOUR * 1e3).astype("timedelta64[ms]")
+
+
+def _times(
+    clocks: dict[str, Floats], site: Site, samples: xr.Variable, seconds: xr.Variable
+) -> dict[str, Times]:
+    """Each spectrum's UTC time and bounds, such that their sidereal times are those that the file states.
+
+    The mean date of several nights can fall at any LST, so it only chooses the day.
+    """
+    stamps = to_utc(clocks["times"], "jd")
+    own = sidereal_time(stamps, site)
+    shift = (clocks.get("lsts", own) - own + 12) % 24 - 12
+    times = stamps + _elapsed(np.where(abs(shift) > _SLACK, shift, 0))
+    if not {"lsts", "lst_ranges", "time_ranges"} <= clocks.keys():
+        return {"time": times}
+    low, high = clocks["lst_ranges"].T
+    first, last = to_utc(clocks["time_ranges"], "jd").T
+    lasted, width = (last - first) / _elapsed(np.array(1.0)), (high - low) % 24
+    whole_day = (abs(width - 12) > 12 - 1e-6) & (abs((clocks["lsts"] - low) % 24 - 12) < 11)
+    start = times - _elapsed((clocks["lsts"] - low + _SLACK) % 24 - _SLACK)
+    end = start + _elapsed(np.where(whole_day, 24, width))
+    # Averaged across 0 h, LSTs are given as if they ran the long way round. One night's dates put that right.
+    around = ~whole_day & (lasted < width - 0.1) & (lasted > 0)
+    times, start, end = (np.where(around, *pair) for pair in ((stamps, times), (first, start), (last, end)))
+    # Several nights' dates cannot. Nor is one sample's range that of a lone average of many.
+    unknown = (width > 23) & ~whole_day & (lasted > 24 + _SLACK)
+    if spans.are_sparse(times):
+        unknown |= (lasted * 3600 < 1.1 * seconds.to_numpy()) & (samples.max("freq").to_numpy() > 1)
+    start, end = (np.where(unknown, np.datetime64("NaT"), each) for each in (start, end))
+    return {"time": times, "time_start": np.minimum(start, times), "time_end": np.maximum(end, times)}
 
 
 def _array(node: Any) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Anyone's xarray spectra, brought to our names and units."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -12,8 +13,8 @@ from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import frequencies, in_units
 from xr21cm.core.sites import Site, locate
 from xr21cm.io import headings
-from xr21cm.spectra import tracing
-from xr21cm.spectra.averaging import check_weights
+from xr21cm.spectra import spans, tracing
+from xr21cm.spectra.averaging import BOUNDS, check_weights
 from xr21cm.spectra.times import to_utc
 
 MAX_LST_ERROR = 0.1  # hours
@@ -37,9 +38,11 @@ ROLES: Mapping[str, Role] = {
     "good": Role(r"good|valid|use|ok|keep"),
     "mask": Role(r"(rfi)?(mask|masked)"),
     "sigma": Role(
-        r"t?(sigma|err|errors?|std|uncertainty)t?|noise|noiselevel",
+        r"t?(sigma|err|errors?|std|stddev|stderr|rms|uncertainty)t?|noise|noiselevel",
         ("brightness_temperature standard_error",),
     ),
+    "variance": Role(r"t?var(iance)?t?"),
+    "integration_time": Role(r"t(int|exp)|(int|integration|exp|exposure)(time|s)?|duration"),
     "time": Role(r"times?|utc|(utc)?(date|datetime|timestamp)|m?jd|juliandate|unixtime", ("time",)),
     "lst": Role(r"lsts?|(local)?siderealtime"),
     "latitude": Role(r"(site)?(lat|latitude)", ("latitude",)),
@@ -52,8 +55,9 @@ def from_xarray(obj: xr.Dataset | xr.DataArray, site: Any = None) -> xr.Dataset:
     """Spectra as `antenna_temperature(freq[, lst])` in K and `weight`. Dask arrays stay lazy.
 
     Variables are found by name or CF attributes, and converted by their `units`. Flagged values become NaN
-    at weight 0. Standard errors become `weight` and `noise_level`. A Dataset that already has an
-    `antenna_temperature` keeps its other variables.
+    at weight 0. Standard errors become `weight` and `noise_level`. Spectra that are averages state their
+    `time_start` and `time_end`, or CF's `bounds`. A Dataset that already has an `antenna_temperature` keeps
+    its other variables.
 
     Parameters
     ----------
@@ -66,7 +70,7 @@ def from_xarray(obj: xr.Dataset | xr.DataArray, site: Any = None) -> xr.Dataset:
         obj = obj.rename("antenna_temperature").to_dataset().assign_attrs(_stated_site(obj.attrs))
     if not isinstance(obj, xr.Dataset):
         raise InputError(f"Spectra must be an xarray object; got {type(obj).__name__}. See spectra.read.")
-    ds = _with_site(_with_weights(_with_axes(_renamed(tracing.untraced(obj)))), site)
+    ds = _with_site(_with_weights(_with_axes(_renamed(spans.from_cf(tracing.untraced(obj))))), site)
     return label(tracing.traced(ds.transpose("freq", "lst", ..., missing_dims="ignore")))
 
 
@@ -100,7 +104,7 @@ def _renamed(ds: xr.Dataset) -> xr.Dataset:
     for role, (_, standard_names) in ROLES.items():
         claim(role, [name for key in standard_names for name in standard.get(key, [])])
     if "sample_time" not in ds.variables:
-        claim("time", [name for name in ds.coords if ds[name].dtype.kind == "M" and ds[name].ndim])
+        claim("time", [n for n in ds.coords if ds[n].dtype.kind == "M" and ds[n].ndim and n not in BOUNDS])
     # A scalar `noise_level`, or a posterior's `noise`, is no error bar.
     free = [str(n) for n in ds.variables if n != "noise_level" and "draw" not in ds[n].dims]
     free += ["noise_level"] * ("noise_level" in ds.variables and ds.noise_level.ndim > 0)
@@ -120,7 +124,7 @@ def _renamed(ds: xr.Dataset) -> xr.Dataset:
         if unit := unit or (bare if role == "time" and ds[name].dtype.kind in "fiu" else ""):
             ds.variables[name].attrs.setdefault("units", unit)
     if not ours:
-        ds = ds.drop_vars(set(ds.variables) - {*names.values(), "noise_level"})
+        ds = ds.drop_vars(set(ds.variables) - {*names.values(), "noise_level", *BOUNDS})
     return ds.rename_vars({name: role for role, name in names.items() if name != role})
 
 
@@ -129,7 +133,7 @@ def _scaled(ds: xr.Dataset, name: str, unit: str) -> xr.Variable:
     if values.dtype.kind not in "fiu":
         raise InputError(f"{name} has the type {values.dtype}. It must hold real numbers.")
     factor = units.factor(str(values.attrs.get("units", "")), unit, name)
-    floats = values.to_base_variable().astype(float)
+    floats = values.to_base_variable().astype(float, copy=False)
     return floats if factor == 1 else xr.Variable(floats.dims, (floats * factor).data)
 
 
@@ -168,6 +172,10 @@ def _with_axes(ds: xr.Dataset) -> xr.Dataset:
     ds = ds.assign_coords(
         {name: ("freq" if name == "freq" else "lst", np.ravel(v)) for name, v in axes.items()}
     )
+    for name in set(BOUNDS) & set(ds.variables):
+        if "time" not in axes or ds[name].size != ds.sizes["lst"]:
+            raise InputError(f"{name} needs a time coordinate, and one value for each time.")
+        ds = ds.assign_coords({name: ("lst", np.ravel(ds[name]).astype("datetime64[ns]"))})
     if not ds.antenna_temperature.size:
         raise InputError("The spectra have no times left. Check the selection.")
     if "time" in axes and np.unique(axes["time"]).size < axes["time"].size:
@@ -178,20 +186,43 @@ def _with_axes(ds: xr.Dataset) -> xr.Dataset:
     return ds
 
 
+def _with_plain_errors(ds: xr.Dataset) -> xr.Dataset:
+    """`ds` with any variances as `sigma`, and with any integration times in `weight`."""
+    if "variance" in ds.variables:
+        if "sigma" in ds.variables or (ds.variance.chunks is None and (ds.variance < 0).any()):
+            raise InputError(
+                "The variances are negative, or stand beside standard errors. Keep one, positive."
+            )
+        unit = re.sub(r"(\^|\*\*)?[2²]$", "", ds.variance.attrs.get("units", ""))
+        ds = ds.assign(sigma=np.sqrt(ds.variance).assign_attrs(units=unit)).drop_vars("variance")
+    if "integration_time" in ds.variables and ds.integration_time.ndim:
+        length = ds.integration_time.variable
+        length = length / np.timedelta64(1, "s") if length.dtype.kind == "m" else length
+        ds = ds.assign(weight=ds.variables.get("weight", 1) * length).drop_vars("integration_time")
+    return ds
+
+
 def _with_weights(ds: xr.Dataset) -> xr.Dataset:
     temperature = _scaled(ds, "antenna_temperature", "K")
     if "mask" in ds.variables:
         raise InputError("A mask may mark the good values or the bad. Rename it to 'good' or to 'flag'.")
+    ds = _with_plain_errors(ds)
     for name in {"weight", "flag", "good", "sigma"} & set(ds.variables):
         if not set(ds[name].dims) <= set(temperature.dims) or ds[name].dtype.kind not in "fiub":
             raise InputError(f"{name} must hold numbers on the temperatures' dimensions, {temperature.dims}.")
+        if name in ("weight", "sigma") and ds[name].chunks is None and ds[name].size:
+            usable = np.isfinite(ds[name]) & (ds[name] > 0) if name == "sigma" else ds[name].notnull()
+            if not usable.any():
+                raise InputError(
+                    f"{name} has no usable value, so all would be flagged. Fill it in, or drop it."
+                )
     good: Any = np.isfinite(temperature)
     if "flag" in ds.variables:
         good = good & (ds.flag.variable == 0)
     if "good" in ds.variables:
         good = good & (ds.good.variable > 0)
-    given = ds.weight.variable.astype(float).fillna(0) if "weight" in ds.variables else 1.0
-    weight = xr.where(good, given, 0.0, keep_attrs=False)
+    given = ds.weight.variable.astype(float, copy=False) if "weight" in ds.variables else 1.0
+    weight = xr.where(good & ~np.isnan(given), given, 0.0, keep_attrs=False)
     if weight.chunks is None:
         check_weights(weight.to_numpy())
     if "sigma" in ds.variables:

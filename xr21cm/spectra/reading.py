@@ -76,7 +76,15 @@ def _join(parts: list[tuple[Path, xr.Dataset]]) -> xr.Dataset:
             raise InputError(
                 f"{path}: It has no times, or is an average, so it cannot be joined. Read it alone."
             )
-        for name in ("freq", "time", "lst", "noise_level", *Site._fields, *raw.CALIBRATION_MODES):
+        for name in (
+            "freq",
+            "time",
+            "time_start",
+            "lst",
+            "noise_level",
+            *Site._fields,
+            *raw.CALIBRATION_MODES,
+        ):
             one, other = first.variables.get(name), ds.variables.get(name)
             same = (one is None) == (other is None)
             if (

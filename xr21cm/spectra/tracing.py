@@ -52,15 +52,21 @@ def _scrambled(integers: np.ndarray) -> Floats:
 
 
 def _tags(labels: np.ndarray) -> Floats:
-    """Squares that float32 holds exactly, from labels rounded as any file would keep them."""
-    whole = averaging.seconds(labels) if labels.dtype.kind == "M" else labels.astype(np.float32).view("i4")
-    return np.floor(1 + 4095 * _scrambled(whole.astype(np.int64))) ** 2
+    """Squares that float32 holds exactly."""
+    return np.floor(1 + 4095 * _scrambled(labels)) ** 2
 
 
 def _labels(ds: xr.Dataset, axis: Axis) -> xr.Variable | None:
-    """The frequencies, the UTC times, or the centres of LST bins."""
+    """Integers for the frequencies, the times with their spans or the LST bins, which any file would keep."""
     names = ["freq"] if axis.dim == "freq" else ["time", "lst"] if "sample" in ds.dims else ["time"]
-    return next((_loaded(ds.variables[name]) for name in names if name in ds.variables), None)
+    labels = next((_loaded(ds.variables[name]) for name in names if name in ds.variables), None)
+    if labels is None:
+        return None
+    if labels.dtype.kind != "M":
+        return xr.Variable(labels.dims, labels.to_numpy().astype(np.float32).view(np.int32))
+    bounds = [_loaded(ds.variables[name]).to_numpy() for name in averaging.BOUNDS if name in ds.variables]
+    time, *ends = (averaging.seconds(each).astype(np.int64) for each in (labels.to_numpy(), *bounds))
+    return xr.Variable(labels.dims, time + sum((end - time) << 32 + 12 * k for k, end in enumerate(ends)))
 
 
 def _loaded(small: xr.Variable) -> xr.Variable:
