@@ -26,6 +26,7 @@ PAGES = {
         "Skies, beams, spectra and horizons",
         public(xr21cm.sky) | public(xr21cm.beam) | public(xr21cm.spectra) | public(xr21cm.horizon),
     ),
+    "receiver": ("Raw files and receiver calibration", public(xr21cm.receiver) | methods("receiver")),
     "top-level": ("Observing, fitting and the parts of a model", public(xr21cm)),
     "observations": ("Methods of an observation", methods("spectra", "forward", "simulation")),
     "results": ("Methods that fit, validate, export and draw", methods("fitting", "study", "plots")),

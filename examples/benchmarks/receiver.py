@@ -123,7 +123,7 @@ def depth(ds, noise, weight):
 def flagging(python):
     for channels, spectra in (256, 200), (1024, 200), (16384, 100):
         rows = []
-        for seed in range(10 if channels < 10**4 else 3):
+        for seed in range(10):
             clean, noise, added = with_interference(channels, spectra, seed)
             ds, rfi, start = clean + noise * added, added > 0, time.process_time()
             kept = ds.reach.flag().weight.to_numpy()

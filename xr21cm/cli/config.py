@@ -20,7 +20,8 @@ from xr21cm.io import sources
 _WORDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text in quotes"}
 _NOT_MODELS = re.compile("Foreground|Gain|Likelihood|NoiseLaw|Reach|Signal|.*Error|.*Warning|[a-z].*")
 # Keys whose text names a file.
-_PATH_KEYS = ("path", "index", "horizon", "beamensemble", "output")
+_PATH_KEYS: tuple[str, ...] = ("path", "index", "horizon", "beamensemble", "output")
+_PATH_KEYS += ("loads", "spectrum", "s11", "receivers11", "cable", "losses")
 
 Table = dict[str, Any]
 
@@ -120,7 +121,11 @@ def _range(table: Table) -> list[float]:
 def _anchored(value: Any, folder: Path, key: str = "") -> Any:
     """`value` with its relative paths taken from `folder`."""
     if isinstance(value, dict):
-        return {name: _anchored(item, folder, spelling(name)) for name, item in value.items()}
+        # Loads and losses are listed under the user's own names.
+        named = key in ("loads", "losses")
+        return {
+            name: _anchored(item, folder, "path" if named else spelling(name)) for name, item in value.items()
+        }
     if isinstance(value, list):
         return [_anchored(item, folder, key) for item in value]
     if key in _PATH_KEYS and isinstance(value, str):

@@ -9,6 +9,7 @@ from functools import cache, partial
 import xarray as xr
 
 from xr21cm import beam, sky, spectra
+from xr21cm.cli import raw
 from xr21cm.cli.config import Keys, Table, pop, with_keys
 from xr21cm.core.errors import InputError, choose
 from xr21cm.fitting.fit import fit
@@ -17,7 +18,7 @@ from xr21cm.forward.observation import observe
 from xr21cm.io.sources import blaming
 from xr21cm.simulation.simulation import simulate
 from xr21cm.sky.gsm import _MODELS as PUBLISHED_SKIES
-from xr21cm.spectra import binning, selection
+from xr21cm.spectra import binning, flagging, selection
 from xr21cm.study.antennas import blaming_antenna
 from xr21cm.study.sweeps import sweep
 
@@ -30,9 +31,11 @@ _BEAMS: Makers = {"log-spiral": beam.log_spiral, "gaussian": beam.gaussian}
 # The tables that a window or an antenna may change, in the order in which they apply.
 _STEPS = {
     "spectra": Keys.of(spectra.read),
+    "receiver": raw.KEYS,
     "observe": Keys.of(observe, without=["sky", "beam", "data"]),
     "select": Keys.of(selection.select, without=["ds"]),
     "simulate": Keys.of(simulate, without=["ds"]),
+    "flag": Keys.of(flagging.flag, without=["ds"]),
     "bin": Keys.of(binning.bin, without=["ds"]),
 }
 _FIT = Keys.of(fit, model_options, ModelOptions, without=["data", "progress"])
@@ -173,8 +176,10 @@ def _combined(shared: Steps, window: Steps, antenna: Steps, seed_steps: tuple[in
         steps["simulate"]["seed"] = steps["simulate"].get("seed", 0) + shift
         if steps["simulate"]["seed"] < 0:
             raise InputError("[simulate]: seed must be zero or more.")
-    elif "spectra" not in steps:
-        raise InputError("There are no data. Add a [spectra] table with a path, or a [simulate] table.")
+    elif not {"spectra", "receiver"} & steps.keys():
+        raise InputError("There are no data. Add a [spectra] or [receiver] table with a path, or [simulate].")
+    if {"spectra", "receiver"} <= steps.keys():
+        raise InputError("[spectra] and [receiver] both give the data. Keep [receiver] only for raw files.")
     return steps
 
 
@@ -185,7 +190,9 @@ def _window_steps(shared: Steps, window: _Entry, position: int, antennas: list[_
         with blaming_antenna(antenna.name, count):
             found.append(_combined(shared, window.steps, antenna.steps, (position * count, k)))
     origins = [
-        steps["simulate"]["seed"] if "simulate" in steps else [steps["spectra"], steps.get("select")]
+        steps["simulate"]["seed"]
+        if "simulate" in steps
+        else [steps.get(name) for name in ("spectra", "receiver", "select")]
         for steps in found
     ]
     if any(one == other for one, other in itertools.combinations(origins, 2)):
@@ -212,6 +219,9 @@ def _observation(steps: Steps, instrument: list[xr.Dataset], integrate: bool) ->
         if "path" not in steps["spectra"]:
             raise InputError("[spectra]: Give path.")
         data = spectra.read(**{"site": observing.get("site"), **steps["spectra"]})
+    if "receiver" in steps:
+        with blaming("[receiver]"):
+            data = raw.calibrated({"site": observing.get("site"), **steps["receiver"]})
     if instrument:
         with blaming("[observe]"):
             ds = observe(instrument[0], instrument[1], data=data, **observing)
@@ -219,7 +229,7 @@ def _observation(steps: Steps, instrument: list[xr.Dataset], integrate: bool) ->
         raise InputError("A simulation needs the [sky] and [beam] tables.")
     else:
         ds = data
-    for name in ("select", "simulate", "bin"):
+    for name in ("select", "simulate", "flag", "bin"):
         if name in steps:
             with blaming(f"[{name}]"):
                 ds = getattr(ds.reach, name)(**steps[name])

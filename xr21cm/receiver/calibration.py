@@ -28,7 +28,7 @@ def calibrate(
     *,
     losses: Mapping[str, Any] | None = None,
     integration_time: Any = None,
-    s11_error: float = 1e-3,
+    antenna_s11_error: float = 1e-3,
     loss_error: float = 0.1,
 ) -> xr.Dataset:
     """Add `antenna_temperature`, its radiometer `weight`, and the calibration's error modes. Dask stays lazy.
@@ -45,11 +45,11 @@ def calibrate(
         From `receiver.solve`. Its band must cover the channels.
     losses
         A (gain, temperature in K) for each part from the sky inward, as in {"balun": (0.99, 295)}. A gain is
-        a number, an array on `freq`, or a two-port from `receiver.read` or `receiver.coax`.
+        a number, an array on `freq`, or a two-port: an .s2p file, or from `receiver.coax`.
     integration_time
         The time in each of the three switch positions, such as "13s". With it the radiometer equation gives
         `noise_level`, for channels that are independent.
-    s11_error
+    antenna_s11_error
         The error of the antenna's own reflection, unless the loads showed a larger one.
     loss_error
         The share by which each loss may be wrong.
@@ -86,7 +86,9 @@ def calibrate(
     temperature = ratio * channels(gain)
     temperature += (channels(now.offset) - emission) / channels(passed)
     weight = _weights(raw, now, gain)
-    modes = _receiver_modes(solution, now, basis, number(s11_error, "s11_error", low=0, high=0.1))
+    modes = _receiver_modes(
+        solution, now, basis, number(antenna_s11_error, "antenna_s11_error", low=0, high=0.1)
+    )
     # The receiver sees passed x T + emission.
     emitted = emission.mean("lst") if "lst" in emission.dims else emission
     modes[1] = (modes[1] + modes[0] * np.atleast_1d(emitted.values)[:, None]) / passed[:, None]

@@ -9,7 +9,7 @@ import xarray as xr
 
 from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import Floats, in_units
-from xr21cm.receiver.networks import available_gain, deembed
+from xr21cm.receiver.networks import available_gain, deembed, opened
 from xr21cm.receiver.resampling import resample
 
 _THERMOMETER = 3.0  # K, since a part in the open is seldom at one temperature
@@ -34,6 +34,7 @@ def check_losses(losses: Mapping[str, Any] | None, raw: xr.Dataset, s11: xr.Data
         if not (isinstance(given, tuple | list) and len(given) == 2):
             raise InputError(f"The loss {name!r} must be a pair: its gain, and its temperature in K.")
         gain, temperature = given
+        gain = opened(gain)
         if isinstance(gain, xr.Dataset):
             gain, s11 = available_gain(gain, s11), deembed(s11, gain)
         parts.append(Loss(check_gain(gain, s11.freq.to_numpy(), name), _temperature(temperature, raw, name)))

@@ -4,6 +4,7 @@ A two-port has `s11`, `s21`, `s12` and `s22` on `freq`, at 50 ohms. Port 1 faces
 receiver.
 """
 
+import os
 from typing import Any
 
 import numpy as np
@@ -32,8 +33,14 @@ def sweep(given: Any, name: str = "s11") -> xr.DataArray:
     return xr.DataArray(as_complex(ds.variables["s11"]), {"freq": freq}, name=name)
 
 
+def opened(given: Any) -> Any:
+    """What a Touchstone file holds, if `given` is a path."""
+    return touchstone.read(given) if isinstance(given, str | os.PathLike) else given
+
+
 def _ports(two_port: xr.Dataset, freq: Floats) -> tuple[Complexes, Complexes, Complexes, Complexes]:
     names = "s11", "s21", "s12", "s22"
+    two_port = opened(two_port)
     require(two_port, names, "the two-port", "Read an .s2p file, or use receiver.coax.")
     s11, s21, s12, s22 = (resample(sweep(two_port[name], "the two-port"), freq).to_numpy() for name in names)
     return s11, s21, s12, s22

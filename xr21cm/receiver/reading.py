@@ -15,7 +15,7 @@ from xr21cm.io import sources
 from xr21cm.io.files import PathLike
 from xr21cm.receiver.formats import acq, edges, reach, touchstone
 from xr21cm.receiver.losses import check_gain
-from xr21cm.receiver.networks import available_gain, sweep
+from xr21cm.receiver.networks import available_gain, opened, sweep
 from xr21cm.receiver.resampling import resample
 from xr21cm.receiver.variables import as_complex, labelled, require
 from xr21cm.spectra import raw
@@ -185,7 +185,7 @@ def _load(given: Mapping[str, Any], band: Any) -> xr.Dataset:
         ratio, weight = ratio.sum("lst"), weight.sum("lst")
     if ("cable" in given) != ("cable_temperature" in given):
         raise InputError("cable and cable_temperature go together. Give both.")
-    cable = given.get("cable", 1.0)
+    cable = opened(given.get("cable", 1.0))
     variables = {
         "switch_ratio": (ratio / weight.where(weight > 0)).variable,
         "weight": weight.variable,

@@ -176,14 +176,19 @@ def _spikes(score: Floats, threshold: float | None, sample: int) -> Mask:
 
 def _bursts(score: Floats, cell_size: int) -> Mask:
     """Cells (time, cell) that stand out from their course in time, alone or with their neighbours."""
-    clipped = score.clip(-3, 3)
+    clipped, strong = score.clip(-3, 3), score > _BURST
 
-    def summed(width: int) -> Floats:
-        total = ndimage.uniform_filter1d(clipped, width, axis=1, mode="reflect") * np.sqrt(width)
+    def summed(values: Floats, width: int) -> Floats:
+        total = ndimage.uniform_filter1d(values, width, axis=1, mode="reflect") * np.sqrt(width)
         # The sky and the gain change alike in neighbouring channels, which then scatter together.
         return total / np.maximum(1, 1.4826 * level(median(np.abs(total).T), _FREQ_WINDOW))
 
-    near = summed(9)
-    wide = (near > _BURST - 0.7) | ((near > 2) & (summed(65) > _BURST))
-    bursts = ndimage.maximum_filter1d(wide, 3, axis=1) | ((score > _BURST) & (cell_size > 1))
-    return bursts | (bursts.mean(axis=1, keepdims=True) > 0.7)
+    near = summed(clipped, 9)
+    wide = (near > _BURST - 0.7) | ((near > 2) & (summed(np.where(strong, 0, clipped), 65) > _BURST))
+    # A strong burst shows its own edges, and a sum would only blur them.
+    wide &= (score > 2) | ~ndimage.maximum_filter1d(strong, 9, axis=1)
+    wide |= ndimage.minimum_filter1d(score, 3, axis=1) > _BURST - 1.5
+    # One strong channel is a spike, but a cell holds several.
+    bursts = ndimage.maximum_filter1d(wide, 3, axis=1) | (strong & (cell_size > 1))
+    rest = np.sum(clipped, axis=1, where=~bursts) / np.sqrt(np.maximum(1, np.sum(~bursts, axis=1)))
+    return bursts | ((bursts.mean(axis=1) > 0.7) & ((rest > 1) | (bursts.mean(axis=1) > 0.9)))[:, None]
