@@ -41,7 +41,7 @@ def test_many_times_equal_each_alone_for_the_cost_of_few(monkeypatch, cadence, a
     for together, expected in zip(models(ds), alone, strict=True):
         errors = (together.thin(lst=41) / expected - 1).to_numpy()
         assert np.quantile(abs(errors), 0.9) < 2e-5 and abs(errors).max() < 2e-4  # which is one bright pixel
-    assert sum(counts) < 2 * (250 if cadence == "7min" else 600)
+    assert sum(counts) < 2 * (450 if cadence == "7min" else 700)
 
 
 def test_importance_over_many_times_is_the_mean_over_their_parts():

@@ -9,7 +9,6 @@ import healpy
 import numpy as np
 import xarray as xr
 from dask.delayed import Delayed
-from dask.graph_manipulation import clone
 
 from xr21cm.beam.grid import check_angles, check_power
 from xr21cm.core.constants import T_CMB
@@ -318,11 +317,7 @@ def pixel_shares(ds: xr.Dataset, *, with_sky: bool, with_beam: bool) -> dask.arr
         to_local(instants.times, locate(ds), grid.frame), _MOST_SHARE_TIMES
     )
     groups = averaging.members(positions, len(rotations)) @ instants.averages.T
-    weights = averaging.sample_weights(ds)
-    if weights.chunks and weights.size > averaging.LARGE:
-        # Making them twice is better than holding them until the kernel that these shares lead to.
-        weights = weights.copy(data=clone(weights.data))
-    weights = averaging.mixed(weights, "sample", groups, "sample")
+    weights = averaging.mixed(averaging.sample_weights(ds), "sample", groups, "sample")
     weights = weights.transpose("sample", *channels.dims).data.reshape(len(rotations), -1)
     step = -(-channels.size // _MOST_SHARE_CHANNELS)
     weights = (

@@ -27,7 +27,7 @@ from xr21cm.forward.operator import Antenna, Block
 FEWEST_TIMES = 400  # below which the operator is cheaper at each time
 TOLERANCE = 5e-6  # the rms relative error, against the operator at angles between the steps
 _FIRST_NODES, _SLOPE_NODES, _GRID = 96, 32, 3072
-_PROBES = 262 * np.arange(12) + 27  # odd, so never a node
+_PROBES = 130 * np.arange(24) + 27  # odd, so never a node
 # Radians: a tilt that may be left out, the most that a slope serves for, and the step that gives a slope.
 _LEAST_TILT, _MOST_TILT, _TILT_STEP = 3e-6, 1e-4, 5e-3
 _TURN = 2 * np.pi

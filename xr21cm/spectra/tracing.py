@@ -33,7 +33,7 @@ FINGERPRINTS = ("kernel_fingerprint", "beam_fingerprint")
 KERNEL_INPUTS = (
     *("sky_temperature", "spectral_index", "reference_freq", "pixel", "healpix"),
     *("spectral_departure", "sky_mode_spectrum", "sky_freq", "sky_break"),
-    *("latitude", "longitude", "directivity", "theta", "phi", "beam_ensemble"),
+    *("latitude", "longitude", "on_moon", "directivity", "theta", "phi", "beam_ensemble"),
     *("azimuth", "horizon_altitude", "ground_temperature", "ground_removed", "ground_reflectivity"),
     *("ionosphere_d_density", "ionosphere_f_density", "ionosphere_collision_freq"),
     "ionosphere_electron_temperature",
