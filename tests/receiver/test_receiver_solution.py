@@ -98,7 +98,7 @@ def test_interference_in_a_load_does_not_pull(simulated, solution, load):
     ratio[300] = np.nan
     disturbed = receiver.solve(loads)
     assert np.abs(pulls(disturbed, solution)).max() < 0.7
-    assert not disturbed.weight.sel(load=load)[::37].any()
+    assert not disturbed.weight.sel(load=load)[[*range(0, 401, 37), *range(160, 185)]].any()
 
 
 def test_the_hot_loads_cable_is_allowed_for(simulated, solution):
@@ -154,3 +154,8 @@ def test_swapped_reflections_do_not_pass_in_silence(simulated):
     )
     with pytest.raises((InputError, xr21cm.MisfitWarning), match="own load's s11"):
         receiver.solve(swapped)
+
+
+def test_noiseless_loads_with_wrong_reflections_are_solved(sky):
+    loads, _, truth = receiver.simulate(sky.isel(lst=0), s11_error=1e-3, load_time="90000 days")
+    assert np.abs(pulls(receiver.solve(loads), truth)).max() < 4

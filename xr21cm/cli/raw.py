@@ -18,5 +18,6 @@ def calibrated(table: Table) -> xr.Dataset:
     loading, solving, reading, calibrating = (
         {name: value for name, value in table.items() if name in Keys.of(step).parameters} for step in _STEPS
     )
-    solution = receiver.solve(**solving | {"loads": receiver.read_loads(**loading)})
+    solving["loads"] = receiver.read_loads(**loading)
+    solution = receiver.solve(**solving)
     return spectra.from_xarray(calibrate(receiver.read(**reading), solution, **calibrating))

@@ -157,7 +157,6 @@ def _receiver_modes(solution: xr.Dataset, now: Response, basis: Floats, s11_erro
     """Errors in T at the receiver's input, on (gain and offset, freq, mode)."""
     learnt = solution.learnt_error.to_series()
     own = priors.source_terms(0, max(learnt["s11"], s11_error), max(learnt["s11_ripple"], s11_error / 100))
-    own = priors.Terms(*(values[own.scale > 0] for values in own))
     slopes = np.stack([now.derivatives(1.0), now.derivatives(0.0)])
     slopes[0] -= slopes[1]
     coefficients = solution.coefficient_modes.transpose("curve", "term", "mode").to_numpy()

@@ -19,6 +19,7 @@ from xr21cm.receiver.regression import Indices, Normal, Posterior
 _BINS = 128
 _MAX_STEPS = 12
 _OUTLIER = 4.5  # deviations
+_APPROXIMATION = 0.01
 _MAD = 1.4826
 # K over the whole band. It keeps the equations of noiseless loads well conditioned.
 _LEAST_NOISE = 1e-4
@@ -80,12 +81,11 @@ def estimate(loads: Loads, terms: Indices, errors: priors.StatedErrors) -> Estim
     coefficients = _first_guess(loads)
     shared = priors.receiver_terms(coefficients[0, 0], errors)
     own = priors.source_terms(*errors.by_source()[:3])
-    columns = priors.Terms(*map(np.concatenate, zip(shared, own, strict=True)))
+    columns = shared.followed_by(own)
     shapes = bins.polynomials[:, columns.order] * columns.scale
     free, terms = terms == 0, np.where(terms == 0, 6, terms)
     series = np.arange(5 * priors.TERMS).reshape(5, -1)
     strength, excess = errors.first_strengths(), np.ones(len(used))
-    trust = np.ones((len(used), bins.freq.size))
     for step in range(_MAX_STEPS):
         now = response(coefficients @ basis.T, loads.s11, loads.receiver_s11)
         if not (now.gain > 0).all():
@@ -101,7 +101,13 @@ def estimate(loads: Loads, terms: Indices, errors: priors.StatedErrors) -> Estim
         target = binned + np.einsum("lcb,cb->lb", slopes, coefficients @ bins.polynomials.T)
         slopes = np.concatenate([slopes, np.ones_like(slopes[:, :1])], axis=1)
         design = slopes.transpose(0, 2, 1)[..., columns.curve] * shapes
-        bin_weight = total * trust
+        # Linearising, and holding each polynomial still within a bin, are good to a share of the residual.
+        precision = total / (
+            1 + total * (_APPROXIMATION * np.median(np.abs(binned), axis=1, keepdims=True)) ** 2
+        )
+        if not step:
+            trust = 1.0 * (_bin_trust(binned * np.sqrt(precision))[0] > 0)
+        bin_weight = precision * trust
         normal = _normal_equations(design, target, bin_weight, shared, own)
         before, trusted = terms, trust
         if free.any() and 0 < step < 6:
@@ -117,7 +123,7 @@ def estimate(loads: Loads, terms: Indices, errors: priors.StatedErrors) -> Estim
         left = target - design[..., unknowns] @ posterior.mean
         moved = np.abs(left - binned) * np.sqrt(bin_weight)
         left -= (design[..., shared.curve.size :] @ posterior.own_mean[..., None])[..., 0]
-        trust, excess = _bin_trust(left * np.sqrt(total))
+        trust, excess = _bin_trust(left * np.sqrt(precision))
         if step and moved.max() < 3 and np.allclose(trust, trusted, rtol=0.3) and (terms == before).all():
             break
     weight = share * bin_weight[:, bins.member]

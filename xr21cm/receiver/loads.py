@@ -138,7 +138,7 @@ def rough_design(loads: Loads) -> tuple[Floats, Floats, Floats]:
 
 def no_fit(loads: Loads) -> InputError:
     """The error for loads that no receiver describes, with the band in which their spectra look sound."""
-    steps = np.array_split(np.abs(np.diff(loads.ratio, 2)), min(32, loads.freq.size // 4), axis=1)
+    steps = np.array_split(np.abs(np.diff(loads.ratio, 6)), min(32, loads.freq.size // 4), axis=1)
     scatter = np.array([np.median(part) for part in steps])
     edges = np.linspace(loads.freq[0], loads.freq[-1], scatter.size + 1)
     noisy = np.flatnonzero(scatter > 2 * np.median(scatter))

@@ -36,7 +36,7 @@ def check_losses(losses: Mapping[str, Any] | None, raw: xr.Dataset, s11: xr.Data
         gain, temperature = given
         gain = opened(gain)
         if isinstance(gain, xr.Dataset):
-            gain, s11 = available_gain(gain, s11), deembed(s11, gain)
+            s11, gain = deembed(s11, gain), available_gain(gain, s11)
         parts.append(Loss(check_gain(gain, s11.freq.to_numpy(), name), _temperature(temperature, raw, name)))
     return parts
 

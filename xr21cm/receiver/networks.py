@@ -50,7 +50,7 @@ def embed(s11: Any, two_port: xr.Dataset) -> xr.DataArray:
     """The reflection at port 2 of `two_port`, when port 1 ends in the reflection `s11`."""
     far = sweep(s11)
     near_far, forward, backward, near = _ports(two_port, far.freq.to_numpy())
-    return (near + forward * backward * far / (1 - near_far * far)).rename("s11")
+    return (far * forward * backward / (1 - far * near_far) + near).rename("s11")
 
 
 def deembed(s11: Any, two_port: xr.Dataset) -> xr.DataArray:
@@ -67,9 +67,7 @@ def available_gain(two_port: xr.Dataset, s11: Any) -> xr.DataArray:
     """
     seen, source = sweep(s11), deembed(s11, two_port)
     near_far, forward, _, _ = _ports(two_port, seen.freq.to_numpy())
-    gain = (
-        abs(forward) ** 2 * (1 - abs(source) ** 2) / (abs(1 - near_far * source) ** 2 * (1 - abs(seen) ** 2))
-    )
+    gain = (1 - abs(source) ** 2) / (1 - abs(seen) ** 2) * abs(forward / (1 - source * near_far)) ** 2
     return gain.rename("cable_gain")
 
 

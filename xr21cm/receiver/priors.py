@@ -29,6 +29,9 @@ class Terms(NamedTuple):
     family: Indices
     scale: Floats
 
+    def followed_by(self, other: "Terms") -> "Terms":
+        return Terms._make(np.append(*pair) for pair in zip(self, other, strict=True))
+
 
 @dataclass(frozen=True)
 class StatedErrors:
@@ -57,6 +60,7 @@ def _terms(*blocks: tuple[range, int, int, Floats]) -> Terms:
         for curves, first, family, scales in blocks
         for curve in curves
         for k, scale in enumerate(scales)
+        if scale > 0
     ]
     return Terms(*map(np.array, zip(*rows, strict=True)))
 

@@ -36,34 +36,45 @@ class Normal:
         )
 
 
+def _solve_lower(factor: Floats, right: Floats) -> Floats:
+    return linalg.lapack.dtrtrs(factor, right, lower=True)[0]
+
+
+def _root(factor: Floats) -> Floats:
+    """A root of the inverse of the matrix with this Cholesky factor."""
+    return linalg.lapack.dtrtri(factor, lower=True)[0].T
+
+
 class Posterior:
     """The Gaussian posterior at given `strength`s, one for each family."""
 
     def __init__(self, normal: Normal, strength: Floats) -> None:
         self.normal, self.strength = normal, strength
         n = normal.shared_family.size
-        self._cross = normal.matrix[:, n:, :n]
-        self._own_precision = normal.matrix[:, n:, n:] + np.diag(strength[normal.own_family] ** -2)
-        self._own_covariance = np.linalg.inv(self._own_precision)
-        self._own_alone = (self._own_covariance @ normal.vector[:, n:, None])[..., 0]
-        self._own_slope = self._own_covariance @ self._cross
-        self.precision = normal.matrix[:, :n, :n].sum(axis=0) + np.diag(strength[normal.shared_family] ** -2)
-        self.precision -= self._cross.reshape(-1, n).T @ self._own_slope.reshape(-1, n)
-        self._pulls = normal.vector[:, :n] - (self._own_alone[:, None] @ self._cross)[:, 0]
+        self._own_factor = np.linalg.cholesky(
+            normal.matrix[:, n:, n:] + np.diag(strength[normal.own_family] ** -2)
+        )
+        # Precise loads outweigh the prior by 1e14, so these are solved for: an inverse would lose the digits.
+        right = np.concatenate([normal.matrix[:, n:, :n], normal.vector[:, n:, None]], axis=2)
+        whitened = np.array([_solve_lower(*each) for each in zip(self._own_factor, right, strict=True)])
+        self._cross, self._own_pull = np.ascontiguousarray(whitened[..., :n]), whitened[..., n]
+        stacked = self._cross.reshape(-1, n)
+        self.precision = normal.matrix[:, :n, :n].sum(axis=0) - stacked.T @ stacked
+        self.precision += np.diag(strength[normal.shared_family] ** -2)
+        self._pulls = normal.vector[:, :n] - (self._own_pull[:, None] @ self._cross)[:, 0]
         self.pull = self._pulls.sum(axis=0)
         self._factor = np.linalg.cholesky(self.precision)
-        self.root = linalg.lapack.dtrtri(self._factor, lower=True)[0].T  # covariance = root root'
-        self.mean = self.root @ (self.pull @ self.root)
-        self.own_mean = self._own_alone - self._own_slope @ self.mean
+        self.root = _root(self._factor)  # covariance = root root'
+        self.mean = linalg.lapack.dpotrs(self._factor, self.pull, lower=True)[0]
+        self._own_root = np.array([_root(factor) for factor in self._own_factor])
+        self.own_mean = (self._own_root @ (self._own_pull - self._cross @ self.mean)[..., None])[..., 0]
 
     def next_strength(self) -> Floats:
         """MacKay's (1992) step toward the strengths of highest evidence, which never goes below 1.
 
         One prior datum at strength 1 holds still a family about which the loads say little.
         """
-        own_variance = np.einsum("lii->li", self._own_covariance) + ((self._own_slope @ self.root) ** 2).sum(
-            -1
-        )
+        own_variance = (self._own_root**2).sum(-1) + ((self._own_root @ self._cross @ self.root) ** 2).sum(-1)
         family = np.concatenate(
             [self.normal.shared_family, np.tile(self.normal.own_family, len(own_variance))]
         )
@@ -76,17 +87,17 @@ class Posterior:
 
     def log_evidence(self) -> float:
         """ln Z, but for the normalisation of the noise."""
-        normal, n = self.normal, self.mean.size
-        misfit = normal.square - np.vdot(self._own_alone, normal.vector[:, n:]) - self.mean @ self.pull
-        own = np.linalg.slogdet(self._own_precision)[1] / 2 + np.log(self.strength[normal.own_family]).sum()
+        normal = self.normal
+        misfit = normal.square - (self._own_pull**2).sum() - self.mean @ self.pull
+        own = np.log(np.einsum("lii->li", self._own_factor) * self.strength[normal.own_family])
         shared = np.log(np.diag(self._factor)).sum() + np.log(self.strength[normal.shared_family]).sum()
         return float(-misfit / 2 - own.sum() - shared)
 
     def without(self, load: int) -> tuple[Floats, Floats]:
         """The mean and a root of the covariance of the shared unknowns, had this load not been measured."""
         n = self.mean.size
-        share = self.normal.matrix[load, :n, :n] - self._cross[load].T @ self._own_slope[load]
-        root = linalg.lapack.dtrtri(np.linalg.cholesky(self.precision - share), lower=True)[0].T
+        share = self.normal.matrix[load, :n, :n] - self._cross[load].T @ self._cross[load]
+        root = _root(np.linalg.cholesky(self.precision - share))
         return root @ ((self.pull - self._pulls[load]) @ root), root
 
 
@@ -117,7 +128,7 @@ def choose_terms(
             kept[series[np.arange(series.shape[1]) >= terms[:, None]]] = kept[series[k]] = False
             order = np.concatenate([np.flatnonzero(kept), series[k, :most]])
             factor = np.linalg.cholesky(posterior.precision.take(order, axis=0).take(order, axis=1))
-            score = linalg.lapack.dtrtrs(factor, posterior.pull[order], lower=True)[0]
+            score = _solve_lower(factor, posterior.pull[order])
             terms[k] = 1 + (score**2 / 2 - np.log(np.diag(factor)))[-most:].cumsum().argmax()
         if (terms == before).all():
             break
