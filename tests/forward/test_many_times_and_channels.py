@@ -36,10 +36,10 @@ def test_many_times_equal_each_alone_for_the_cost_of_few(monkeypatch, cadence, a
         ds = ds.reach.simulate(resolved=True).reach.partition(edges=[2, 2.8, 4]).reach.kernel().compute()
         return [ds.antenna_temperature, ds.kernel.sum("region"), ds.sky_fraction]
 
-    alone, counts, real = models(ds.thin(lst=41)), [], operator.sums
+    alone, counts, real = models(ds.thin(lst=37)), [], operator.sums
     monkeypatch.setattr(operator, "sums", lambda at, **rest: counts.append(len(at)) or real(at, **rest))
     for together, expected in zip(models(ds), alone, strict=True):
-        errors = (together.thin(lst=41) / expected - 1).to_numpy()
+        errors = (together.thin(lst=37) / expected - 1).to_numpy()
         assert np.quantile(abs(errors), 0.9) < 2e-5 and abs(errors).max() < 2e-4  # which is one bright pixel
     assert sum(counts) < 2 * (450 if cadence == "7min" else 700)
 

@@ -183,9 +183,11 @@ def _harmonics(values: Floats) -> NDArray[np.complex128]:
 
 
 def _agrees(predicted: Floats, exact: Floats) -> bool:
-    """Judged on all the maps together and on the open sky, since those are what a spectrum is made of."""
+    """Judged on all the maps together and on the beam's own sums, since a spectrum is their ratio."""
     both = np.stack([predicted - exact, exact])
-    errors, sizes = np.stack([both[..., :-3].sum(axis=-1), both[..., -2]], axis=-1) ** 2
+    errors, sizes = (
+        np.stack([both[..., :-3].sum(axis=-1), both[..., -2], both[..., -2:].sum(axis=-1)], axis=-1) ** 2
+    )
     return bool((errors.sum(axis=(0, 1)) <= TOLERANCE**2 * sizes.sum(axis=(0, 1))).all())
 
 
