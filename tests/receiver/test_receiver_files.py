@@ -52,6 +52,7 @@ def test_damaged_folders_are_refused(folder, spoil, message):
     [
         "# MHz S RI R 50\n50 0 0.5\n60 0 0.5\n",
         "\ufeff! 25 \xb0C\r\n# ghz s ma r 50\r\n0.05\t0.5\t90 ! note\r\n0.06\t0.5\t90\r\n",
+        "! old Mac\r# MHz S RI R 50\r50 0 0.5\r60 0 0.5\r",
         "BEGIN\n#48212!Agilent\n# Hz S DB R 50\n50e6 -6.020599913 90\n60e6 -6.020599913 90\n\nEND\n",
         # 30 + 40j ohms, against 75.
         "# MHz S RI R 75\n50 -0.2475247525 0.4752475248\n60 -0.2475247525 0.4752475248\n",

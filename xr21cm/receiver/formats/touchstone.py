@@ -32,7 +32,9 @@ def read(path: PathLike) -> xr.Dataset:
 def parse(content: bytes, name: str) -> xr.Dataset:
     skrf = import_extra("skrf", "receiver")
     # Comments are often in a Windows code page. A FieldFox adds a frame, and a count of bytes.
-    content = re.sub(rb"(?m)^(?:#\d+)?!.*|!.*|^(?:BEGIN|END)[ \t\r]*$", b"", content)
+    content = re.sub(
+        rb"(?m)^(?:#\d+)?!.*|!.*|^(?:BEGIN|END)[ \t\r]*$", b"", re.sub(rb"\r\n?", b"\n", content)
+    )
     text = sources.to_text(content)
     if not re.search(_OPTIONS, text, re.IGNORECASE | re.MULTILINE):
         raise InputError(
