@@ -51,6 +51,7 @@ if TYPE_CHECKING:
     import xr21cm.study.search
     import xr21cm.study.sweeps
     import xr21cm.study.validation
+    import xr21cm.uncertainty.modes
 else:
     xr21cm = _Lazy("xr21cm")
 
@@ -75,7 +76,7 @@ class Reach(_Base):
     index_cdf = xr21cm.forward.partition.index_cdf
     partition = xr21cm.forward.partition.partition
     partition_amplitude = xr21cm.forward.partition.partition_amplitude
-    kernel = xr21cm.forward.partition.kernel
+    kernel = xr21cm.uncertainty.modes.kernel
 
     fit = xr21cm.fitting.fit.fit
     problem = xr21cm.fitting.outside.problem

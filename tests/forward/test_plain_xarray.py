@@ -116,7 +116,7 @@ def test_mixing_is_refused_with_the_step_to_use_before_and_after_observe(sky, re
     spectra = xr21cm.spectra.from_xarray(ready[["antenna_temperature", "noise_level"]])
     for ds, step in (
         (ready.drop_dims(["pixel", "theta", "phi"]), measure),
-        (spectra, lambda ds: xr21cm.observe(sky, BEAM, data=ds)),
+        (spectra, lambda ds: xr21cm.observe(sky, BEAM, data=ds, uncertainty=None)),
         (spectra, lambda ds: ds.reach.integrate()),
     ):
         with pytest.raises(xr21cm.InputError, match=rf"reach.bin\({dim}="):
@@ -144,7 +144,9 @@ def test_spectra_may_be_flagged_whole_joined_and_have_their_clock_put_right(sky,
     spectra = xr21cm.spectra.from_xarray(late.assign_coords(time=late.time + hours))
     spectra = spectra.where(spectra.antenna_temperature < 4000)
     spectra = xr.concat([spectra.isel(lst=slice(5)), spectra.isel(lst=slice(5, None))], "lst")
-    ds = xr21cm.observe(sky, BEAM, "reach", data=spectra.assign_coords(time=spectra.time - hours))
+    ds = xr21cm.observe(
+        sky, BEAM, "reach", data=spectra.assign_coords(time=spectra.time - hours), uncertainty=None
+    )
     assert_right(modelled(ds.assign(noise_level=NOISE)))
 
 

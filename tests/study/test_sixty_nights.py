@@ -36,7 +36,8 @@ def nights(tmp_path_factory):
     folder = tmp_path_factory.mktemp("nights")
     for date, night in raw.groupby(raw.time.dt.date):
         night[["time", "freq", "temperature", "weight", "flag"]].to_csv(folder / f"{date}.csv", index=False)
-    ds = xr21cm.observe(sky, beam, data=xr21cm.spectra.read(str(folder / "*.csv"), site="reach"))
+    data = xr21cm.spectra.read(str(folder / "*.csv"), site="reach")
+    ds = xr21cm.observe(sky, beam, data=data, uncertainty=None)
     ds = ds.reach.select(lst=(22.5, 1), freq=(50, 125)).reach.bin(lst=0.5, freq=2)
     kept = raw[((raw.lst >= 22.5) | (raw.lst <= 1)) & (raw.freq <= 125) & (raw.flag == 0)]
     return ds, kept.assign(channel=(kept.freq - 50) // 2 * 2 + 50.5, hour=kept.lst // 0.5 * 0.5 + 0.25)

@@ -61,7 +61,7 @@ def count_fits(study: Study) -> int:
         Plan(**study.fit)
     with blaming("[sweep]"):
         keys, models = _grid(study)
-        pairs = 1 + whole_number("null_draws", keys["null_draws"])
+        pairs = 1 + whole_number("null_draws", 1 if keys["null_draws"] is None else keys["null_draws"])
         if keys["workers"] is not None:
             whole_number("workers", keys["workers"])
         for window in study.windows:

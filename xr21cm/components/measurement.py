@@ -8,6 +8,7 @@ import xarray as xr
 
 from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import Floats, frequencies
+from xr21cm.forward.budget import has_budget
 from xr21cm.spectra import averaging, binning, tracing
 
 _AXES = ("freq", "lst", "subchannel")
@@ -92,12 +93,12 @@ def measure(ds: xr.Dataset) -> Measurement:
             )
     averaging.check_average(ds)
     tracing.check_kernel(ds)
-    ds = ds.drop_dims(_UPSTREAM, errors="ignore").drop_vars(
-        ["importance", *tracing.FINGERPRINTS], errors="ignore"
-    )
+    ds = ds.drop_vars(["importance", *tracing.FINGERPRINTS], errors="ignore")
     if "lst" not in ds.antenna_temperature.dims:
         ds = _averaged_model(ds)
-    ds = ds.compute()
+    if has_budget(ds):
+        ds = _with_error_modes(ds)
+    ds = ds.drop_dims(_UPSTREAM, errors="ignore").compute()
     frequencies(ds.freq)
     shape = ds.sizes["freq"], ds.sizes.get("lst", 1)
     data = ds.antenna_temperature.transpose("freq", ...).to_numpy().astype(np.float64).reshape(shape)
@@ -109,6 +110,24 @@ def measure(ds: xr.Dataset) -> Measurement:
     if not 0 <= measurement.noise_level < np.inf:
         raise InputError(f"noise_level must be a deviation in K; got {measurement.noise_level}.")
     return measurement
+
+
+def _with_error_modes(ds: xr.Dataset) -> xr.Dataset:
+    """`ds` with the response to its budget's errors, in the place of any regions' kernel."""
+    ds = ds.drop_vars(
+        [name for name in map(str, ds.data_vars) if name.startswith(("kernel", "uniform_kernel"))]
+    )
+    unmade = "cell_kernel" not in ds
+    if unmade and not ("directivity" in ds and "sky_temperature" in ds):
+        raise InputError(
+            "A fit under an error budget needs the sky and the beam, or what .reach.kernel() makes of them. "
+            "Call that before you drop them. Corrected spectra take a smooth foreground, as 'edges-linear'."
+        )
+    if unmade or ("region_index" in ds and "region_emission" not in ds):
+        from xr21cm.uncertainty import modes
+
+        ds = modes.with_region_errors(modes.error_modes(ds) if unmade else ds)
+    return ds
 
 
 def _averaged_model(ds: xr.Dataset) -> xr.Dataset:

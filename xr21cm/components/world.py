@@ -18,8 +18,9 @@ if TYPE_CHECKING:
 
 @dataclass
 class World:
-    """The data are gain x (the sky of `actual` + `sky_wide` + `signal`) + `after_beam`, then `corruptions`.
+    """The data are gain x (the sky of `actual` + `nearby` + `sky_wide` + `signal`) + `after_beam`.
 
+    They then pass through the `corruptions`.
     `stated` is the observation as the user knows it. `truth` gathers the variables that record the rest.
     """
 
@@ -29,6 +30,7 @@ class World:
     seed: int
     beam_error: xr.DataArray | None = None
     sky_wide: list[xr.DataArray] = field(default_factory=list)
+    nearby: list[xr.DataArray] = field(default_factory=list)  # through the beam, and averaged like the data
     signal: xr.DataArray | None = None
     gain: xr.DataArray | float = 1.0
     after_beam: list[xr.DataArray] = field(default_factory=list)

@@ -10,11 +10,11 @@ import xarray as xr
 
 from xr21cm.core.errors import ConvergenceWarning, MisfitWarning, check_seed
 from xr21cm.core.threads import one_blas_thread
-from xr21cm.fitting.antenna import Antenna
 from xr21cm.fitting.marginal import has_beam_modes, sample_marginal
 from xr21cm.fitting.model import Model, model_for
 from xr21cm.fitting.posterior import posterior_dataset
 from xr21cm.fitting.progress import reporter
+from xr21cm.fitting.relinearising import has_uncertain_sky, sample_uncertain
 from xr21cm.samplers.driver import check_sampler, sample
 from xr21cm.samplers.result import Run
 from xr21cm.samplers.settings import Nested
@@ -35,7 +35,7 @@ def fit(
     Parameters
     ----------
     data
-        Spectra with their kernels, and the other data of `astro`, in any combination. Several
+        Spectra with an error budget or a kernel, and the other data of `astro`, in any combination. Several
         antennas share the sky and the signal. For spectra from `astro.spectrum_data` or
         `astro.mock_spectrum` the defaults are foreground=None and noise_model="known".
     signal : default "gaussian", or "astro" with any data from `astro`
@@ -48,7 +48,8 @@ def fit(
         As for `astro.global_signal`. The default is those of the signal or of mock data. Measured luminosity
         functions add "dust", "scatter" and "evolution", except to physics="ares". [] is none.
     foreground : default "regions"
-        "regions" uses the kernel. "edges-linear", "edges-physical", "edges-polynomial", "linlog" and
+        "regions" is the stated sky: with the errors of its budget integrated out, or else with an index for
+        each region of its kernel. "edges-linear", "edges-physical", "edges-polynomial", "linlog" and
         "log-polynomial" are for beam-corrected spectra, and None is for spectra with no foreground.
         Your own is a `Foreground` or a `LinearForeground`.
     terms : default 5
@@ -91,9 +92,16 @@ def fit(
         If the residuals are not like the noise, the data are too few, or the posterior presses on the edge
         of a default prior. The attribute `prior_edges` then names the parameters.
     """
-    chosen = check_sampler(sampler, precision)
+    check_sampler(sampler, precision)
     check_seed(seed)
-    built = model_for(data, model)
+    return fit_model(model_for(data, model), sampler, precision, seed, progress)[1]
+
+
+def fit_model(
+    built: Model, sampler: str | Nested, precision: float, seed: int, progress: bool | None
+) -> tuple[Model, xr.Dataset]:
+    """The model as sampling leaves it, and its posterior."""
+    chosen = check_sampler(sampler, precision)
     with jax.enable_x64(True), one_blas_thread(), reporter(progress) as report:
 
         def run_on(target: Target) -> Run:
@@ -102,20 +110,22 @@ def fit(
         rng = np.random.default_rng(seed)
         if has_beam_modes(built) and (not isinstance(chosen, Nested) or chosen.guided):
             built, target, run = sample_marginal(built, rng, run_on)
+        elif has_uncertain_sky(built):
+            built, target, run = sample_uncertain(built, rng, run_on)
         else:
             target = Target(built.problem, rng)
             run = run_on(target)
         posterior = posterior_dataset(built, target, run).assign_attrs(seed=int(seed))
     if run.faults:
         message = f"The {run.sampler} sampler did not converge: {posterior.attrs['faults']}."
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
     for misfit in _misfits(built, posterior):
-        warnings.warn(misfit, MisfitWarning, stacklevel=2)
-    return posterior
+        warnings.warn(misfit, MisfitWarning, stacklevel=3)
+    return built, posterior
 
 
 def _misfits(model: Model, posterior: xr.Dataset) -> Iterator[str]:
-    antennas = [part for part in model.parts if isinstance(part, Antenna)]
+    antennas = model.antennas
     counts = [np.count_nonzero(each.draft.measurement.weight) for each in antennas]
     if len(antennas) == len(model.parts) and sum(counts) < model.problem.dimension:
         yield (

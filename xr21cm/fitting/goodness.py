@@ -7,6 +7,7 @@ import xarray as xr
 from scipy import special
 
 from xr21cm.core import antennas
+from xr21cm.forward.budget import has_budget
 from xr21cm.spectra import averaging
 
 _UNLIKELY = 1e-4
@@ -48,7 +49,11 @@ def misfits(posterior: xr.Dataset, owner: int | None) -> Iterator[str]:
     suffix = antennas.variable("", owner)
     count, correlation = (float(posterior[name + suffix]) for name in ("data_count", "residual_correlation"))
     chi_squared = float(posterior.get("reduced_chi_squared" + suffix, 0))
-    remedy = "The model does not describe the data, so the errors mean little. Try more regions or terms."
+    remedy = "The model does not describe the data, so the errors mean little. " + (
+        "Check noise_level and the flags, or add a systematic."
+        if has_budget(posterior)
+        else "Try more regions or terms."
+    )
     if chi_squared > _MOST_CHI_SQUARED and special.chdtrc(count, count * chi_squared) < _UNLIKELY:
         yield f"The residuals are {chi_squared**0.5:.3g} times noise_level{suffix}. {remedy}"
     elif correlation > _MOST_CORRELATION and special.ndtr(-correlation * count**0.5) < _UNLIKELY:

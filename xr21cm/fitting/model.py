@@ -14,9 +14,11 @@ from xr21cm.core.antennas import owners
 from xr21cm.core.conventions import ATTRIBUTES
 from xr21cm.core.errors import InputError, unknown
 from xr21cm.core.quantities import Floats
+from xr21cm.core.threads import one_blas_thread
 from xr21cm.fitting.antenna import Antenna
 from xr21cm.fitting.astrophysics import DATA, implied_model
 from xr21cm.fitting.options import ModelOptions, model_options
+from xr21cm.forward.budget import has_budget
 from xr21cm.models.parameters import Parameter, Registry
 from xr21cm.models.priors import prior_choice
 from xr21cm.models.terms import Formula
@@ -37,8 +39,10 @@ class Part(Protocol):
     def owner(self) -> int | None:
         """Its position among several antennas."""
 
-    def describe(self, draws: Mapping[str, Floats], best_features: Any) -> xr.Dataset:
-        """Its share of the posterior Dataset."""
+    def describe(
+        self, draws: Mapping[str, Floats], best_features: Any
+    ) -> xr.Dataset | list[tuple[int | None, xr.Dataset]]:
+        """Its share of the posterior Dataset. A part that holds several antennas gives each owner's."""
 
     def misfits(self, posterior: xr.Dataset) -> Iterator[str]:
         """A message for each way in which the model fails to describe its data."""
@@ -70,6 +74,7 @@ class Model:
     parameters: list[Parameter]
     parts: list[Part]
     options: ModelOptions
+    antennas: list[Antenna]
 
     @property
     def labels(self) -> list[str]:
@@ -114,22 +119,30 @@ def model_for(data: Any, keywords: Mapping[str, Any]) -> Model:
 def build_model(datasets: Sequence[xr.Dataset], options: ModelOptions) -> Model:
     """Compute what the likelihood needs, and lay out the parameters."""
     spectra, others = _sorted(datasets)
+    spectra = options.stated(spectra)
     measurements, choice = [measure(ds) for ds in spectra], prior_choice(options.priors)
+    uncertain = any(map(has_budget, spectra))
+    components = options.under_budget if uncertain else options.parts
     channels = [each.freq for each in measurements]
     band = min(map(np.min, channels), default=np.inf), max(map(np.max, channels), default=-np.inf)
     registry = Registry(choice.named, choice.paper, band)
-    with jax.enable_x64(True):
-        for each in options.parts:
+    with jax.enable_x64(True), one_blas_thread():
+        for each in components:
             each.check(measurements)
-        parts: list[Part] = [
-            Antenna(Draft(each, measurements, registry, owner), options.parts)
+        antennas = [
+            Antenna(Draft(each, measurements, registry, owner), components)
             for each, owner in zip(measurements, owners(len(measurements)), strict=True)
         ]
+        if uncertain:
+            from xr21cm.fitting.uncertain import UncertainAntennas
+
+            parts: list[Part] = [UncertainAntennas(antennas, registry)]
+        else:
+            parts = [each.finished() for each in antennas]
         if others:
             from xr21cm.fitting import galaxies
 
             parts.append(galaxies.build(others, options, registry, alone=not spectra))
-        costly = len(parts) > len(spectra)
         parts += [
             _OtherData(block, each.name) for each in options.parts if (block := each.other_data(registry))
         ]
@@ -139,7 +152,9 @@ def build_model(datasets: Sequence[xr.Dataset], options: ModelOptions) -> Model:
             raise unknown("parameter", name, names)
         if taken := set(names) & {*ATTRIBUTES, *_RESERVED}:
             raise InputError(f"The posterior uses the names {sorted(taken)} itself. Rename those parameters.")
-        return Model(jax.device_put(_problem(parameters, parts, costly)), parameters, parts, options)
+        return Model(
+            jax.device_put(_problem(parameters, parts, bool(others))), parameters, parts, options, antennas
+        )
 
 
 def _problem(parameters: list[Parameter], parts: list[Part], costly: bool) -> Problem:

@@ -1,13 +1,16 @@
 """The keywords that choose a model, which are short names for its components."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from xr21cm.components import catalogue
 from xr21cm.components.base import Component, in_order
+from xr21cm.components.foregrounds.uncertain import EXACT, UncertainSky
 from xr21cm.components.instrument.beam_modes import BeamModes
 from xr21cm.components.instrument.systematic import SYSTEMATICS, Systematic
 from xr21cm.components.noise.gaussian import NoiseModel
@@ -15,6 +18,7 @@ from xr21cm.components.signals.analytic import SIGNALS
 from xr21cm.components.signals.cosmic import Cosmic
 from xr21cm.components.signals.physical import with_physics
 from xr21cm.core.errors import InputError, unknown, whole_number
+from xr21cm.forward.budget import has_budget, with_budget
 from xr21cm.models.priors import prior_choice
 from xr21cm.models.spectral import Signal
 
@@ -62,6 +66,28 @@ class ModelOptions:
             )
         parts += [BeamModes(count)] if self.foreground == "regions" and count != 0 else []
         return in_order(parts)
+
+    @property
+    def under_budget(self) -> list[Component]:
+        """`parts` for observations with an error budget, which takes over the sky's and the beam's."""
+        if self.beam_modes not in (None, True) or any(each.name == "curvature" for each in self.parts):
+            raise InputError(
+                "An error budget already allows for the sky's curvature and for every mode of the beam. "
+                f"Leave curvature and beam_modes out, or fit an exact sky with {EXACT}."
+            )
+        rest = [each for each in self.parts if each.name not in ("regions", BeamModes.name)]
+        return in_order([UncertainSky(), *rest])
+
+    def stated(self, spectra: Sequence[xr.Dataset]) -> list[xr.Dataset]:
+        """Antennas as this model reads them. A budget applies where the foreground is the stated sky."""
+        if self.foreground != "regions":
+            return [with_budget(ds, None) for ds in spectra]
+        if len(set(map(has_budget, spectra))) > 1:
+            raise InputError(
+                "Only some of the antennas have an error budget, but they share one sky. Give xr21cm.observe "
+                "uncertainty= for all of them, or None for all."
+            )
+        return list(spectra)
 
     def described(self) -> dict[str, str]:
         """Each choice but the priors, as text for a file's attributes."""

@@ -54,7 +54,7 @@ def _derived(problem: Problem, z: Any) -> tuple[list[dict[str, Any]], Any]:
 def _parameter_variables(model: Model, draws: dict[str, Floats]) -> dict[str, Any]:
     """One variable for each name. An antenna's own are on `antenna`, and NaN where it lacks them."""
     variables = {}
-    antennas = sum(part.owner is not None for part in model.parts)
+    antennas = len(model.antennas)
     for name in dict.fromkeys(each.name for each in model.parameters):
         own = [each for each in model.parameters if each.name == name]
         dims, attrs = [own[0].dim] if own[0].dim else [], {"units": own[0].units}
@@ -90,12 +90,15 @@ def _points(model: Model, run: Run, values: dict[str, Floats], rng: np.random.Ge
 
 def _described(model: Model, derived: list[dict[str, Floats]], features: Any) -> xr.Dataset:
     """Every part's data. Where a part has an owner, its names end in that antenna's position."""
-    parts = []
+    parts, described = [], []
     own_truths = {f"true_{each.name}" for each in model.parameters if each.owner is not None}
     for part, draws, own in zip(model.parts, derived, features, strict=True):
         kept = {name: each.mean(0) if name.startswith("mean_") else each[1:] for name, each in draws.items()}
-        ds = label(part.describe(kept, jax.tree.map(lambda x: x[0], own)))
-        if part.owner is not None:
+        found = part.describe(kept, jax.tree.map(lambda x: x[0], own))
+        described += found if isinstance(found, list) else [(part.owner, found)]
+    for owner, unlabelled in described:
+        ds = label(unlabelled)
+        if owner is not None:
             shared = {
                 name
                 for name, each in ds.variables.items()
@@ -104,8 +107,13 @@ def _described(model: Model, derived: list[dict[str, Floats]], features: Any) ->
             shared |= {
                 name for name in ds.data_vars if str(name).startswith("true_") and not ds[name].dims
             } - own_truths
-            names = {*ds.variables, *ds.dims} - shared - _SHARED_DIMS - {"healpix", "reference_freq"}
-            ds = owned(ds, part.owner, names)
+            names = (
+                {*ds.variables, *ds.dims}
+                - shared
+                - _SHARED_DIMS
+                - {"healpix", "reference_freq", "uncertainty"}
+            )
+            ds = owned(ds, owner, names)
         parts.append(ds)
     if len(parts) == 1:
         return parts[0]

@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from xr21cm.core.errors import InputError
+from xr21cm.forward.budget import MODE_DIMS, budget_of, has_budget
 from xr21cm.forward.ionosphere import under_one_ionosphere
 from xr21cm.spectra import averaging, tracing
 
@@ -26,6 +27,10 @@ def concat(observations: Sequence[xr.Dataset]) -> xr.Dataset:
         )
     parts = under_one_ionosphere(_on_one_noise_level(parts))
     first = parts[0]
+    if len({budget_of(ds) for ds in parts if has_budget(ds)}) > 1:
+        raise InputError(
+            "The observations differ in their uncertainty. Give xr21cm.observe the same for each."
+        )
     for position, other in enumerate(parts[1:], start=1):
         for name in sorted(map(str, set(first.variables) | set(other.variables))):
             if not _agree(first.variables.get(name), other.variables.get(name)):
@@ -44,8 +49,14 @@ def _joinable(ds: xr.Dataset) -> xr.Dataset:
             "or fit averaged ones together with xr21cm.fit([...])."
         )
     derived = ["importance", "region_index", "sky_fraction", "ground_fraction", "offset", "index_range"]
-    derived += [name for name in map(str, ds.data_vars) if name.startswith(("sky_fraction_", "offset_"))]
-    ds = ds.drop_dims("region", errors="ignore").drop_vars([*derived, *tracing.FINGERPRINTS], errors="ignore")
+    derived += [
+        name
+        for name in map(str, ds.data_vars)
+        if name.startswith(("sky_fraction_", "offset_", "stated_emission"))
+    ]
+    ds = ds.drop_dims(["region", *MODE_DIMS], errors="ignore").drop_vars(
+        [*derived, "sun_kernel", *tracing.FINGERPRINTS], errors="ignore"
+    )
     return tracing.untraced(ds)
 
 

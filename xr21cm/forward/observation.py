@@ -2,7 +2,7 @@
 
 import os
 from datetime import timedelta
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import xarray as xr
@@ -15,6 +15,7 @@ from xr21cm.core.geometry import Times, sidereal_time
 from xr21cm.core.quantities import frequencies, in_units, instant, time_span
 from xr21cm.core.settings import is_off, number, with_defaults
 from xr21cm.core.sites import Site, locate
+from xr21cm.forward.budget import Given, as_budget, with_budget
 from xr21cm.forward.ensemble import ensemble_variable
 from xr21cm.forward.ionosphere import conditions, ionosphere_variables
 from xr21cm.forward.partition import partition_amplitude
@@ -44,6 +45,7 @@ def observe(
     beam_ensemble: Any = None,
     amplitude_regions: Any = None,
     span: str | float | timedelta | None = None,
+    uncertainty: Given | Literal["auto"] = "auto",
 ) -> xr.Dataset:
     """Put a beam under a sky. Nothing is computed yet.
 
@@ -79,12 +81,19 @@ def observe(
         Each spectrum is the even average over this long, as in "2h", centred on its time; 0 is a snapshot.
         The default is the data's own `time_start` to `time_end`, or else a snapshot. Data that state no
         span and lie over an hour apart need it.
+    uncertainty
+        How wrong the sky and the instrument may be: True for the default budget, a factor on its deviations,
+        a dict of the entries to change, or None if both are exact. With `data` the default is True, and
+        without it None. The entries are `sky`, `sky_wide`, `scales`, `spread`, `gain`, `offset`, `sun`,
+        `turn`, `tilt`, `size`, `beam_width`, `ground`, `reflectivity`, `horizon` and `ionosphere`.
     """
     if not (isinstance(sky, xr.Dataset) and "sky_temperature" in sky and "spectral_index" in sky):
         raise InputError("The first argument must be a sky from xr21cm.sky.")
     if not (isinstance(beam, xr.Dataset) and "directivity" in beam):
         raise InputError("The second argument must be a beam from xr21cm.beam.")
     sky_grid(sky)
+    implied = isinstance(uncertainty, str) and uncertainty == "auto"
+    budget = as_budget(data is not None if implied else uncertainty)
     if data is None:
         ds = xr.Dataset(coords={"freq": np.sort(frequencies(beam.freq if freq is None else freq))})
     elif freq is not None:
@@ -117,7 +126,9 @@ def observe(
     if not is_off(amplitude_regions):
         defaults = {"n": None, "scheme": "percentile", "by": None, "edges": None}
         ds = partition_amplitude(ds, **with_defaults("amplitude_regions", amplitude_regions, defaults))
-    return label(tracing.traced(ds))
+    if budget is None and not implied:
+        ds.attrs["uncertainty"] = "none"
+    return label(tracing.traced(with_budget(ds, budget, implied)))
 
 
 def _measured(data: xr.Dataset | xr.DataArray, site: Any) -> xr.Dataset:

@@ -10,6 +10,7 @@ from xr21cm.components import catalogue
 from xr21cm.components.base import Component, in_order
 from xr21cm.components.foregrounds.map_error import MapError
 from xr21cm.components.foregrounds.point_sources import point_sources as unresolved_sources
+from xr21cm.components.foregrounds.uncertain import UncertainSky
 from xr21cm.components.instrument.beam_modes import BeamModes
 from xr21cm.components.instrument.systematic import SYSTEMATICS, Systematic
 from xr21cm.components.noise.gaussian import NoiseModel
@@ -23,6 +24,7 @@ from xr21cm.core.errors import InputError, check_seed
 from xr21cm.core.quantities import in_units
 from xr21cm.core.settings import is_off, number
 from xr21cm.forward import surroundings
+from xr21cm.forward.budget import Budget, Given, budget_of, has_budget, with_budget
 from xr21cm.forward.response import check_observation, sky_response
 from xr21cm.forward.shares import channel_shares
 from xr21cm.spectra import averaging, binning, tracing
@@ -43,7 +45,7 @@ def _spectra(world: World, resolved: bool) -> tuple[xr.DataArray, xr.DataArray]:
         for name in ("emission", "sky_fraction", "offset")
     )
     sky_fraction = averaging.as_data(ds, sky_fraction) * world.gain
-    clean = averaging.as_data(ds, emission + offset) * world.gain
+    clean = sum(world.nearby, averaging.as_data(ds, emission + offset)) * world.gain
     clean = sum((sky_fraction * each for each in world.sky_wide), clean)
     clean = sum((channel_shares(ds) * each for each in world.after_beam), clean)
     both = clean, clean if world.signal is None else clean + sky_fraction * world.signal
@@ -59,6 +61,7 @@ def simulate(
     seed: int | None = None,
     resolved: bool = False,
     *,
+    world: Given = None,
     noise_model: Any = "gaussian",
     noise_shape: float | None = None,
     receiver_temperature: float | None = None,
@@ -84,6 +87,10 @@ def simulate(
         For all that is random. By default a fresh one is drawn, and stored as an attribute of the data.
     resolved
         Whether to give one spectrum per `lst` instead of their average.
+    world
+        Draws the true sky, beam, surroundings and receiver from the observation's error budget, or from the
+        default one, and gives the result that budget. It is True, a factor on every deviation, or a dict of
+        entries to change. Antennas with the same `sky_seed` in that dict get the same sky.
     noise_model
         "gaussian"; "radiometric", for which `noise` is the deviation at a system temperature of 1000 K;
         "student-t", for which it is the scale; "generalised-normal"; or a `NoiseLaw` with its values.
@@ -108,9 +115,14 @@ def simulate(
     if resolved and "lst" not in ds.dims:
         raise InputError("resolved=True needs the lst dimension. Simulate before you integrate.")
     check_observation(ds)
-    ds = _keeping_flags(ds, resolved)
+    ds = _keeping_flags(_with_budget(ds, drawn=not is_off(world)), resolved)
     seed = secrets.randbits(31) if seed is None else seed
-    effects = (map_error, MapError), (point_sources, unresolved_sources), (rfi, Interference)
+    effects = (
+        (world, UncertainSky),
+        (map_error, MapError),
+        (point_sources, unresolved_sources),
+        (rfi, Interference),
+    )
     parts: list[Component] = [make(given) for given, make in effects if not is_off(given)]
     parts += [] if is_off(beam_error) else [BeamModes(values=beam_error)]
     parts += [] if signal is None else [Cosmic(catalogue.valued_spectrum("signal", signal, SIGNALS))]
@@ -121,16 +133,23 @@ def simulate(
     parts += [*catalogue.foreground(foreground), *catalogue.components(components)]
     parts.append(_noise_model(noise_model, noise_shape, receiver_temperature))
     catalogue.check_together(parts)
-    world = World(ds, ds, sky_response, check_seed(seed))
+    made = World(ds, ds, sky_response, check_seed(seed))
     for each in in_order(parts):
-        each.simulate(world)
-    clean, data = _spectra(world, resolved)
-    world.stated = _with_level(ds, data, noise)
-    for corrupt in world.corruptions:
+        each.simulate(made)
+    clean, data = _spectra(made, resolved)
+    made.stated = _with_level(ds, data, noise)
+    for corrupt in made.corruptions:
         data = corrupt(data)
     data = data.drop_attrs(deep=False).assign_attrs(seed=seed, source="simulated")
-    ds = world.stated.assign(antenna_temperature=data, foreground_temperature=clean, **world.truth)
+    ds = made.stated.assign(antenna_temperature=data, foreground_temperature=clean, **made.truth)
     return label(tracing.traced(ds if resolved else averaging.mark_averaged(ds)))
+
+
+def _with_budget(ds: xr.Dataset, drawn: bool) -> xr.Dataset:
+    """A world that is `drawn` is uncertain. The stated one is exact, unless a budget was asked for."""
+    if drawn:
+        return with_budget(ds, budget_of(ds) if has_budget(ds) else Budget())
+    return ds if ds.coords.get("uncertainty", 1) else with_budget(ds, None)
 
 
 def _noise_model(given: Any, shape: Any, receiver_temperature: Any) -> NoiseModel:

@@ -12,7 +12,7 @@ from xr21cm.spectra import averaging, tracing
 from xr21cm.spectra.steps import flag_steps
 
 # These multiply a spectrum that curves within a bin, so each keeps its subchannels.
-_PER_SUBCHANNEL = ("kernel", "uniform_kernel", "sky_fraction")
+_PER_SUBCHANNEL = ("kernel", "uniform_kernel", "sky_fraction", "stated_emission")
 _SPECTRA = ("antenna_temperature", "foreground_temperature")
 _UNWEIGHTED = ("directivity", "beam_fingerprint", "sample_weight")
 

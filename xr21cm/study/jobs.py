@@ -5,7 +5,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +17,11 @@ from xr21cm.components import catalogue
 from xr21cm.core.antennas import each_antenna, together
 from xr21cm.core.errors import ConvergenceWarning, InputError, MisfitWarning, whole_number
 from xr21cm.fitting.astrophysics import implied_model
-from xr21cm.fitting.fit import fit
+from xr21cm.fitting.fit import fit, fit_model
 from xr21cm.fitting.goodness import kept_weights
-from xr21cm.fitting.model import build_model
+from xr21cm.fitting.model import build_model, model_for
 from xr21cm.fitting.options import ModelOptions, model_options
+from xr21cm.forward.budget import has_budget
 from xr21cm.models.priors import prior_choice
 from xr21cm.samplers.driver import check_sampler
 from xr21cm.spectra import averaging
@@ -28,6 +29,7 @@ from xr21cm.study.antennas import Antennas, blaming_antenna
 from xr21cm.study.null import null_data
 from xr21cm.study.residuals import residual_quantile
 from xr21cm.study.store import fingerprint
+from xr21cm.study.worlds import WORLDS, NullWorlds, null_worlds
 
 PRECISION = 0.035  # for each fit, so that a Bayes factor is good to 0.05
 CURVES = 256
@@ -45,6 +47,8 @@ class Job:
     with_signal: bool
     null_draw: int | None
     whole: bool
+    worlds: int = 0  # of the null test, which under an error budget is part of the fit of the data
+    typical: bool = False  # whether null data have typical noise, and not a draw
 
     @property
     def shape(self) -> tuple[int, bool]:
@@ -62,7 +66,7 @@ class Job:
         model |= implied_model(self.antennas, model)
         options, antennas, seed = model_options(**model), self.antennas, self.seed
         if self.null_draw is not None:
-            antennas = _nulls(antennas, options, seed, self.null_draw)
+            antennas = _nulls(antennas, options, seed, self.null_draw, self.typical)
         if self.null_draw is not None or not self.with_signal:
             role = [seed, int(self.with_signal), 0 if self.null_draw is None else self.null_draw + 1]
             seed = int(np.random.SeedSequence(role).generate_state(1)[0])
@@ -70,19 +74,42 @@ class Job:
             # The residual criterion reports a poor fit.
             warnings.simplefilter("ignore", MisfitWarning)
             keywords = model if self.with_signal else _without_signal(antennas, model)
-            posterior = fit(antennas, seed=seed, progress=False, **sampling, **keywords)
+            if self.worlds:
+                built, posterior = fit_model(
+                    model_for(antennas, keywords), seed=seed, progress=False, **sampling
+                )
+            else:
+                posterior = fit(antennas, seed=seed, progress=False, **sampling, **keywords)
         kept = _digest(posterior, options, main=self.with_signal and self.null_draw is None)
+        if self.worlds:
+            kept = kept.assign(_null_test(null_worlds(built, self.worlds, seed), posterior).variables)
         if not self.whole:
             return kept
         extra = kept.drop_vars(list(posterior.variables), errors="ignore")
         return posterior.assign(extra.variables)
 
 
-def _nulls(antennas: Antennas, options: ModelOptions, seed: int, draw: int) -> list[xr.Dataset]:
+def _null_test(worlds: NullWorlds, posterior: xr.Dataset) -> xr.Dataset:
+    bands = [
+        band(ds.signal_temperature.isel(draw=slice(len(each))).copy(data=each)).to_dataset(
+            name="null_signal_band"
+        )
+        for ds, each in zip(each_antenna(posterior.reset_coords(drop=True)), worlds.signals, strict=True)
+    ]
+    return together(bands).assign(
+        log_bayes_null_draws=("null_draw", worlds.log_bayes),
+        null_log_evidence=("null_fit", worlds.log_evidence),
+        null_max_log_likelihood=("null_fit", worlds.max_log_likelihood),
+    )
+
+
+def _nulls(
+    antennas: Antennas, options: ModelOptions, seed: int, draw: int, typical: bool = False
+) -> list[xr.Dataset]:
     nulls = []
     for position, ds in enumerate(antennas):
         with blaming_antenna(position, len(antennas)):
-            nulls.append(null_data(ds, options, seed, draw, position))
+            nulls.append(null_data(ds, options, seed, draw, position, typical))
     return nulls
 
 
@@ -198,6 +225,8 @@ class Plan:
     def check(self, antennas: Antennas) -> None:
         """Raise here what would otherwise fail in every fit."""
         build_model(antennas, model_options(**self._model | implied_model(antennas, self._model)))
+        if any(map(has_budget, antennas)):
+            return
         nulls = _nulls(antennas, self.options, self.seed, 0)
         build_model(nulls, model_options(**_without_signal(antennas, self._model)))
 
@@ -225,8 +254,16 @@ class Plan:
             for with_signal in (True, False)
         ]
 
-    def jobs(self, antennas: Antennas, name: str, null_draws: int, whole: bool = False) -> list[Job]:
-        """The pair of fits to the data, then a pair for each draw of null data."""
-        draws = range(whole_number("null_draws", null_draws))
-        nulls = [job for k in draws for job in self.pair(antennas, name, k)]
-        return self.pair(antennas, name, None, whole) + nulls
+    def jobs(self, antennas: Antennas, name: str, null_draws: int | None, whole: bool = False) -> list[Job]:
+        """The pair of fits to the data, then a pair for each set of null data, if the first has no worlds."""
+        count = None if null_draws is None else whole_number("null_draws", null_draws)
+        main, plain = self.pair(antennas, name, None, whole)
+        if any(map(has_budget, antennas)):
+            return [replace(main, key=fingerprint([main.key, count]), worlds=count or WORLDS), plain]
+        if count is None:
+            return [
+                main,
+                plain,
+                *(replace(job, typical=True) for job in self.pair(antennas, f"{name} typical", 0)),
+            ]
+        return [main, plain, *(job for k in range(count) for job in self.pair(antennas, name, k))]

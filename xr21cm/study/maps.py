@@ -1,6 +1,6 @@
 """The sky as a result of a fit (Tutt et al. 2026, section 6.2)."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import healpy
 import numpy as np
@@ -9,57 +9,134 @@ import xarray as xr
 from xr21cm.core.constants import T_CMB
 from xr21cm.core.conventions import label
 from xr21cm.core.errors import InputError
-from xr21cm.core.quantities import Floats, frequencies
+from xr21cm.core.quantities import FREQ_RANGE, Floats, frequencies
+from xr21cm.forward.budget import log_freq
 from xr21cm.forward.response import sky_grid
 from xr21cm.io.files import PathLike, replacing
+from xr21cm.sky.departure import SPLINE_DEGREE, Nodes, mode_maps, mode_spectra, with_departure
+from xr21cm.uncertainty.fields import CELL_NSIDE
+from xr21cm.uncertainty.model import powers
+from xr21cm.uncertainty.modes import parents
 
 _COLUMNS = {
     "sky_temperature": ("TEMPERATURE", "K"),
     "sky_temperature_error": ("TEMPERATURE_ERROR", "K"),
     "spectral_index": ("INDEX", ""),
     "spectral_index_error": ("INDEX_ERROR", ""),
+    "spectral_curvature": ("CURVATURE", ""),
+    "spectral_curvature_error": ("CURVATURE_ERROR", ""),
 }
+_MEANINGS = {
+    "sky_temperature_error": "deviation of the sky temperature",
+    "spectral_index_error": "deviation of the spectral index",
+    "spectral_curvature": "half the second derivative of ln emission in ln freq",
+    "spectral_curvature_error": "deviation of the spectral curvature",
+}
+_STEP = 1e-3  # in ln freq
 _FRAME_CODES = {"galactic": "G", "equatorial": "C", "ecliptic": "E"}
 
 
 def sky_map(posterior: xr.Dataset, freq: Any) -> xr.Dataset:
-    """The sky at `freq` in MHz and its index map, as posterior means with their deviations.
+    """The sky at `freq` in MHz and its spectral shape there, as posterior means with their deviations.
 
-    The map at the reference frequency is scaled by each region's fitted index, and by any fitted amplitudes
-    and offset. So the errors are shared by a region's pixels, and leave out the map's other errors.
-    A region that was not seen keeps the prior's index.
+    Under an error budget the stated sky is corrected in cells of 3.7 degrees. Each pixel has a brightness,
+    an index and a curvature with their errors. What the antenna did not see keeps the budget's errors.
+
+    Otherwise the stated map is scaled by each region's fitted index, and by any fitted amplitudes and offset.
+    So the errors are shared by a region's pixels, and leave out the map's other errors.
+
     For one frequency the result is a sky that `observe` takes; a list gives a `freq` dimension.
     """
-    if missing := [name for name in ("beta", "sky_temperature", "region_index") if name not in posterior]:
+    needed = ("sky_temperature", *(() if "sky_error" in posterior else ("beta", "region_index")))
+    if missing := [name for name in needed if name not in posterior]:
         raise InputError(
-            f"The sky map needs {' and '.join(missing)}. Fit regions to an observation that holds its sky."
+            f"The sky map needs {' and '.join(missing)}. Fit an observation that holds its sky, with an "
+            "error budget or with regions."
         )
     sky_grid(posterior)
     channels = frequencies(freq)
-    regions = posterior.region_index.to_numpy()
-    beta = posterior.beta.transpose("draw", "region").to_numpy()
-    if beta.shape[1] != posterior.region_index.attrs.get("regions", beta.shape[1]):
-        raise InputError("The region axis was cut, so part of the sky is missing. Use the whole posterior.")
-    mean, deviation = _emission(posterior, beta, channels / float(posterior.reference_freq))
-    source = {"source": f"fitted to {posterior.sky_temperature.attrs.get('source', 'a sky map')}"}
+    found, shape = (_from_fields if "sky_error" in posterior else _from_regions)(posterior, channels)
     maps = xr.Dataset(
-        {
-            "sky_temperature": (("freq", "pixel"), mean + T_CMB, source),
-            "sky_temperature_error": (
-                ("freq", "pixel"),
-                deviation,
-                {"long_name": "deviation of the sky temperature", "units": "K"},
-            ),
-            "spectral_index": ("pixel", beta.mean(axis=0)[regions]),
-            "spectral_index_error": (
-                "pixel",
-                beta.std(axis=0)[regions],
-                {"long_name": "deviation of the spectral index", "units": "1"},
-            ),
-        },
+        {name: (("freq", "pixel")[-each.ndim :], each) for name, each in found.items()},
         {"freq": channels, "pixel": posterior.pixel.variable, "healpix": posterior.healpix.variable},
     )
-    return label(maps if np.ndim(freq) else maps.squeeze("freq").rename(freq="reference_freq"))
+    maps.sky_temperature.attrs["source"] = (
+        f"fitted to {posterior.sky_temperature.attrs.get('source', 'a sky map')}"
+    )
+    for name in _MEANINGS.keys() & found.keys():
+        maps[name].attrs = {"long_name": _MEANINGS[name], "units": _COLUMNS[name][1] or "1"}
+    if np.ndim(freq):
+        return label(maps)
+    maps = maps.squeeze("freq").rename(freq="reference_freq")
+    if not len(shape.spectra):
+        return label(maps)
+    value, slope, _ = shape.derivatives(channels)
+    beyond = shape.spectra - value - slope * np.log(shape.nodes.freq / channels)
+    return with_departure(maps, shape.maps, beyond, shape.nodes)
+
+
+class _Shape(NamedTuple):
+    """ln of each pixel's spectrum beyond its power law: (pixel, mode) `maps` times (mode, node) `spectra`."""
+
+    maps: Floats
+    spectra: Floats
+    nodes: Nodes
+
+    def derivatives(self, freq: Floats) -> tuple[Floats, Floats, Floats]:
+        """Each mode, its slope and half its second derivative in ln freq, as (mode, freq)."""
+        # The differences stay inside the nodes.
+        centre = freq.clip(*(self.nodes.freq[[0, -1]] * np.exp([_STEP, -_STEP])))
+        low, middle, high = (
+            self.nodes.interpolate(self.spectra, centre * np.exp(k * _STEP)) for k in (-1, 0, 1)
+        )
+        value = self.nodes.interpolate(self.spectra, freq)
+        return value, (high - low) / (2 * _STEP), (high + low - 2 * middle) / (2 * _STEP**2)
+
+
+def _stated_shape(posterior: xr.Dataset) -> _Shape:
+    # Six nodes hold any polynomial that the spline can, at any frequency.
+    nodes = Nodes(np.geomspace(*FREQ_RANGE, SPLINE_DEGREE + 1), np.zeros(SPLINE_DEGREE + 1, bool))
+    if posterior.sizes.get("sky_freq", 0) > 3:
+        nodes = Nodes(posterior.sky_freq.to_numpy(), posterior.sky_break.to_numpy() > 0)
+    return _Shape(np.asarray(mode_maps(posterior)), mode_spectra(posterior, nodes.freq), nodes)
+
+
+def _from_fields(posterior: xr.Dataset, freq: Floats) -> tuple[dict[str, Floats], _Shape]:
+    stated, cells = _stated_shape(posterior), parents(sky_grid(posterior), CELL_NSIDE)
+    errors = posterior.sky_error.transpose("cell", "sky_term").to_numpy()
+    covariance = posterior.sky_error_covariance.transpose("cell", ...).to_numpy().astype(float)
+    terms = stated._replace(
+        maps=errors[cells], spectra=powers(log_freq(stated.nodes.freq), errors.shape[1]).T
+    )
+    shape = _Shape(
+        np.hstack([stated.maps, terms.maps]), np.vstack([stated.spectra, terms.spectra]), stated.nodes
+    )
+    change, slope, curvature = (each.T @ shape.maps.T for each in shape.derivatives(freq))
+    spread = [
+        np.sqrt(np.maximum(np.einsum("kf,ckl,lf->fc", each, covariance, each), 0))[:, cells]
+        for each in terms.derivatives(freq)
+    ]
+    index, log_x = posterior.spectral_index.to_numpy(), np.log(freq / float(posterior.reference_freq))
+    emission = (posterior.sky_temperature.to_numpy() - T_CMB) * np.exp(change - log_x[:, None] * index)
+    values = emission + T_CMB, emission * spread[0], index - slope, spread[1], curvature, spread[2]
+    return dict(zip(_COLUMNS, values, strict=True)), shape
+
+
+def _from_regions(posterior: xr.Dataset, freq: Floats) -> tuple[dict[str, Floats], _Shape]:
+    regions, beta = posterior.region_index.to_numpy(), posterior.beta.transpose("draw", "region").to_numpy()
+    if beta.shape[1] != posterior.region_index.attrs.get("regions", beta.shape[1]):
+        raise InputError("The region axis was cut, so part of the sky is missing. Use the whole posterior.")
+    mean, deviation = _emission(posterior, beta, freq / float(posterior.reference_freq))
+    shape, index = _stated_shape(posterior), beta.mean(axis=0)[regions]
+    change, slope, curvature = (each.T @ shape.maps.T for each in shape.derivatives(freq))
+    found = {
+        "sky_temperature": mean * np.exp(change) + T_CMB,
+        "sky_temperature_error": deviation * np.exp(change),
+        "spectral_index": index,
+        "spectral_index_error": beta.std(axis=0)[regions],
+    }
+    curved = {"spectral_index": index - slope, "spectral_curvature": curvature}
+    return found | (curved if len(shape.spectra) else {}), shape
 
 
 def _emission(posterior: xr.Dataset, beta: Floats, x: Floats) -> tuple[Floats, Floats]:
@@ -81,7 +158,7 @@ def _emission(posterior: xr.Dataset, beta: Floats, x: Floats) -> tuple[Floats, F
 
 
 def to_fits(sky: xr.Dataset, path: PathLike) -> None:
-    """Write a sky at one frequency as HEALPix FITS: temperature with the CMB, index, and any errors."""
+    """Write a sky at one frequency as HEALPix FITS: temperature with the CMB, its shape, and any errors."""
     frequency = sky.get("reference_freq", sky.get("freq"))
     if "sky_temperature" not in sky or frequency is None or sky.sky_temperature.ndim != 1:
         raise InputError("A FITS file holds a sky at one frequency. Call .reach.sky_map(freq) with a number.")

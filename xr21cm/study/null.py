@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xr21cm.components.noise.law import NoiseLaw
 from xr21cm.core.conventions import label
 from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import in_units
 from xr21cm.fitting.options import ModelOptions
+from xr21cm.forward.budget import has_budget
 from xr21cm.models.priors import prior_choice
 from xr21cm.spectra import averaging
 from xr21cm.study.antennas import Antennas, blaming_antenna
@@ -43,7 +45,7 @@ def _with_null_inputs(ds: xr.Dataset, noise_level: Any) -> xr.Dataset:
             "Validation needs one noise level above zero that is known apart from the fit. "
             "Give noise_level= in K at weight 1, or simulate with noise."
         )
-    if "foreground_temperature" not in ds:
+    if "foreground_temperature" not in ds and not has_budget(ds):
         if "directivity" not in ds or "sky_temperature" not in ds:
             raise InputError(
                 "The null test needs foreground_temperature, or the sky and the beam to make it. "
@@ -55,11 +57,14 @@ def _with_null_inputs(ds: xr.Dataset, noise_level: Any) -> xr.Dataset:
     return label(ds.assign(noise_level=level))
 
 
-def null_data(ds: xr.Dataset, options: ModelOptions, seed: int, draw: int, antenna: int = 0) -> xr.Dataset:
+def null_data(
+    ds: xr.Dataset, options: ModelOptions, seed: int, draw: int, antenna: int = 0, typical: bool = False
+) -> xr.Dataset:
     """`ds` with its data replaced by the foreground and one draw of noise, under the same flags and weights.
 
     `ds` is computed, and its model is averaged like its data. `options` is the model under test.
-    Each `antenna` has noise of its own.
+    Each `antenna` has noise of its own. `typical` noise has the right size and no luck: it alternates in sign
+    from channel to channel, so it neither mimics nor hides anything smooth.
     """
     data = ds.antenna_temperature.transpose("freq", ...)
     if set(ds.foreground_temperature.dims) != set(data.dims):
@@ -72,5 +77,21 @@ def null_data(ds: xr.Dataset, options: ModelOptions, seed: int, draw: int, anten
         raise InputError("foreground_temperature is NaN where the data are not flagged. Check its freq axis.")
     rng = np.random.default_rng([seed, _NULL_STREAM + antenna, draw])
     noisy = options.noise.noisy(ds, clean, rng, prior_choice(options.priors).named).transpose(*data.dims)
+    if typical:
+        noisy = clean + _alternating(ds, options, clean, noisy)
     truths = [name for name in ds.data_vars if str(name).startswith("true_")]
     return ds.drop_vars(truths).assign(antenna_temperature=data.copy(data=noisy.to_numpy()))
+
+
+def _alternating(
+    ds: xr.Dataset, options: ModelOptions, clean: xr.DataArray, noisy: xr.DataArray
+) -> xr.DataArray:
+    """Noise that is equal and opposite in each pair of unflagged channels. Heavy tails keep their sizes."""
+    weight = averaging.data_weights(ds).transpose(*clean.dims)
+    deviation = float(ds.noise_level) * options.noise.factor(ds, clean) / np.sqrt(weight.where(weight > 0))
+    drawn = ((noisy - clean) / deviation).to_numpy().T
+    used = np.isfinite(drawn)
+    sizes = np.abs(drawn[used][::2]) if isinstance(options.noise, NoiseLaw) else np.ones(-(-used.sum() // 2))
+    pattern = np.zeros(used.shape)
+    pattern[used] = np.outer(sizes, [1, -1]).ravel()[: used.sum()]
+    return clean.copy(data=pattern.T) * deviation

@@ -12,6 +12,7 @@ from xr21cm.core.conventions import label
 from xr21cm.core.errors import InputError, whole_number
 from xr21cm.core.quantities import Floats
 from xr21cm.core.threads import one_blas_thread
+from xr21cm.forward.budget import with_budget
 from xr21cm.forward.partition import MAX_REGIONS, kernel, kernels, partition
 from xr21cm.forward.response import check_observation
 from xr21cm.io.files import PathLike
@@ -82,7 +83,8 @@ def search_partition(
 
     Each scheme's boundaries are moved so as to lower the misfit of the noise-free foreground. The moved and
     unmoved partitions then take the null test on the same draws of noise, and the lowest mean wins. It is
-    judged beside the best unmoved one on fresh draws. The measured spectra play no part.
+    judged beside the best unmoved one on fresh draws. The measured spectra play no part, and nor does any
+    error budget: the stated sky and beam are taken as exact.
 
     Parameters
     ----------
@@ -109,7 +111,7 @@ def search_partition(
     seen = whole_number("search_draws", search_draws)
     unseen = range(seen, seen + whole_number("test_draws", test_draws, least=2))
     with one_blas_thread():
-        (ds,) = unpartitioned([ds], noise_level)
+        (ds,) = unpartitioned([with_budget(ds, None)], noise_level)
         models = _candidates(ds, schemes, count, np.random.default_rng(plan.seed))
     plan.check(models[:1])
     tokens = [plan.token([model]) for model in models]

@@ -22,6 +22,7 @@ from xr21cm.study.jobs import Plan
 from xr21cm.study.null import with_null_inputs
 from xr21cm.study.running import run_jobs
 from xr21cm.study.validation import plan_for, verdict, warn_of_faults, without_maps
+from xr21cm.uncertainty.modes import with_region_errors
 
 
 def sweep(
@@ -31,7 +32,7 @@ def sweep(
     store: PathLike | None = None,
     *,
     noise_level: Any = None,
-    null_draws: int = 1,
+    null_draws: int | None = None,
     workers: int | None = None,
     progress: Any = None,
     **fit: Any,
@@ -150,7 +151,7 @@ def unpartitioned(antennas: Antennas, noise_level: Any) -> list[xr.Dataset]:
 
 def for_workers(models: list[xr.Dataset]) -> list[xr.Dataset]:
     """Computed kernels with their data, without sky or beam."""
-    small = dask.compute(*(without_maps(ds).drop_dims(["theta", "phi"]) for ds in models))
+    small = dask.compute(*(without_maps(with_region_errors(ds)).drop_dims(["theta", "phi"]) for ds in models))
     return [measure(ds).ds for ds in small]
 
 

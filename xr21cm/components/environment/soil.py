@@ -8,6 +8,7 @@ from xr21cm.components.base import Component, Stage
 from xr21cm.components.draft import Draft
 from xr21cm.components.measurement import Measurement
 from xr21cm.core.errors import InputError
+from xr21cm.forward.budget import has_budget
 from xr21cm.models.priors import Uniform
 from xr21cm.models.terms import Variation, scaled_term
 
@@ -53,4 +54,12 @@ class Soil(Component):
             variations = draft.variations("reflectivity") + [
                 Variation(k, -share) for k in range(first, len(terms))
             ]
+            if has_budget(ds):
+                # The sky is then part of the fixed emission, and as bright as the data say.
+                slope, sky = (
+                    measurement.template(ds[f"stated_emission{end}"]) for end in ("_per_reflectivity", "")
+                )
+                seen = np.nan_to_num(measurement.data - measurement.per_datum("offset", 0))
+                slope = slope * (seen / np.maximum(sky.sum(axis=(2, 3)), 1e-300))[..., None, None]
+                variations += [Variation(each.source, slope[..., None]) for each in emitting]
             terms += [scaled_term(terms, each, reflectivity, reflected) for each in variations]

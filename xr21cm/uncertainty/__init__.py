@@ -1,0 +1,1 @@
+"""Errors in the stated sky and instrument: their budget, their modes, and the likelihood without them."""

@@ -1,0 +1,113 @@
+"""The data as a non-linear function of every error, and its derivatives, on plain arrays.
+
+For a datum at x = ln(freq / 100 MHz), with the emission A from each cell and the instrument's modes z:
+
+    emission = exp(sum of w_k x^k) sum over cells of A exp(sum of a_k(cell) x^k) (1 + z . slope)
+    model = exp(gain modes) (emission + offset + z . mode_offset) + additive modes
+
+A mode's slope is its `mode_kernel` over the emission of the cell's patch.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from xr21cm.core.quantities import Floats
+
+Rows = slice | NDArray[np.int_]
+_ROWS_AT_ONCE = 128  # so that temporaries stay in cache
+
+
+class Errors(NamedTuple):
+    """One value of every error."""
+
+    fields: Floats  # (power of x, cell)
+    wide: Floats  # (power of x,)
+    modes: tuple[Floats, ...]  # for each antenna, in deviations: the instrument's, the gain's, the additive
+
+
+class Slopes(NamedTuple):
+    """The model of some data, and its derivatives. That in a_k(cell) is `cells` times x^k."""
+
+    model: Floats  # (datum,)
+    cells: Floats  # (datum, cell)
+    wide: Floats  # (datum, power of x)
+    modes: Floats  # (datum, mode)
+    x: Floats  # (datum,)
+
+    def times(self, root: Floats) -> "Slopes":
+        """Each datum multiplied by the `root` of its weight."""
+        return Slopes(self.model * root, *(each * root[:, None] for each in self[1:4]), self.x)
+
+    def change(self, fields: Floats, wide: Floats, modes: Floats) -> Floats:
+        """The first-order change in the model for these errors."""
+        from_fields = (self.cells @ fields.T * powers(self.x, len(fields))).sum(axis=1)
+        return from_fields + self.wide @ wide + self.modes @ modes
+
+
+def powers(x: Floats, count: int) -> Floats:
+    """x^0 to x^(count - 1), along a new last axis."""
+    return x[..., None] ** np.arange(count)
+
+
+@dataclass(frozen=True)
+class Antenna:
+    """One antenna's data, flattened over (channel, time), and their response to each error, in K."""
+
+    data: Floats  # (datum,)
+    root: Floats  # (datum,): the root of the weight, 0 where flagged
+    x: Floats  # (datum, subchannel)
+    emission: Floats  # (datum, subchannel), of the stated sky
+    offset: Floats  # (datum,)
+    cell_kernel: NDArray[np.float32]  # (datum, patch, cell in the patch)
+    mode_kernel: NDArray[np.float32]  # (datum, mode, patch)
+    mode_offset: Floats  # (datum, mode)
+    gain: Floats  # (datum, mode), in the logarithm
+    additive: Floats  # (datum, mode)
+    sources: tuple[str, ...]  # the name of each mode: the instrument's, the gain's, then the additive
+    times: int
+
+    def slopes(self, errors: Errors, position: int, rows: Rows) -> Slopes:
+        """The model of `rows` and its derivatives, for the antenna at `position`."""
+        split = np.cumsum([self.mode_offset.shape[1], self.gain.shape[1]])
+        instrument, gain, additive = np.split(errors.modes[position], split)
+        wide = powers(self.x[rows], errors.wide.size)
+        parts = self.emission[rows] * np.exp(wide @ errors.wide)
+        stated = _ratio((self.emission[rows] * self.x[rows]).sum(axis=1), self.emission[rows].sum(axis=1), 0)
+        kernel, slope = self.cell_kernel[rows], self.mode_kernel[rows].astype(float)
+        cells = powers(stated, len(errors.fields)) @ errors.fields
+        cells = np.exp(cells, out=cells).reshape(kernel.shape)
+        cells *= kernel
+        before, after = kernel.sum(axis=2, dtype=float), cells.sum(axis=2)
+        scale, efficiency = _ratio(parts.sum(axis=1), before.sum(axis=1), 0), np.exp(self.gain[rows] @ gain)
+        of_modes = (slope @ _ratio(after, before, 1)[..., None])[..., 0]
+        emission = efficiency * scale * (after.sum(axis=1) + of_modes @ instrument)
+        cells *= ((efficiency * scale)[:, None] * (1 + _ratio(instrument @ slope, before, 0)))[..., None]
+        received = emission + efficiency * (self.offset[rows] + self.mode_offset[rows] @ instrument)
+        modes = [
+            efficiency[:, None] * (scale[:, None] * of_modes + self.mode_offset[rows]),
+            received[:, None] * self.gain[rows],
+            self.additive[rows],
+        ]
+        return Slopes(
+            received + self.additive[rows] @ additive,
+            cells.reshape(len(cells), -1),
+            _ratio(emission, parts.sum(axis=1), 0)[:, None] * (parts[:, None] @ wide)[:, 0],
+            np.hstack(modes),
+            stated,
+        )
+
+    def in_pieces(self, errors: Errors, position: int) -> Iterator[Slopes]:
+        """`slopes` for every datum, a few at a time."""
+        for start in range(0, self.data.size, _ROWS_AT_ONCE):
+            yield self.slopes(errors, position, slice(start, start + _ROWS_AT_ONCE))
+
+    def model(self, errors: Errors, position: int) -> Floats:
+        return np.concatenate([each.model for each in self.in_pieces(errors, position)])
+
+
+def _ratio(top: Floats, bottom: Floats, otherwise: float) -> Floats:
+    return np.divide(top, bottom, out=np.full(top.shape, float(otherwise)), where=bottom > 0)

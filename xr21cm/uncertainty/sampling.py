@@ -1,0 +1,125 @@
+"""The integral over the strengths and the noise, as a weighted sum over a few hundred points.
+
+The points serve a fit with a signal and one without, so that their error largely cancels in ln B. They are
+drawn about the peak of each, the first with room for any signal, and weighted by importance.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special, stats
+
+from xr21cm.core.quantities import Floats
+from xr21cm.uncertainty.linearise import Linearised
+from xr21cm.uncertainty.prior import ROOM
+from xr21cm.uncertainty.strengths import Peak, cholesky, climb, whitened
+
+KEPT = 256
+# By the most rows in the skeleton: the draws in a round about each peak, and the effective number wanted.
+_EFFORT = ((100, 512, 1000), (700, 128, 200), (np.inf, 64, 100))
+_WIDENING = 1.1
+_NO_ROOM = -200.0  # a strength at which a group has no variance
+
+
+class Points(NamedTuple):
+    """The integral of a likelihood over the hyperprior is the sum of exp(log_weight) times it at `points`."""
+
+    points: Floats  # (point, coordinate), with no room for a signal
+    log_weight: Floats  # (point,)
+    with_room: Floats  # (point,): the posterior weights if a signal is allowed for
+    error: float  # of ln of that integral
+
+
+class _Normal(NamedTuple):
+    mean: Floats
+    lower: Floats  # the Cholesky factor of the covariance
+
+    def log_density(self, points: Floats) -> Floats:
+        white = np.linalg.solve(self.lower, (points - self.mean).T)
+        return -0.5 * (white**2 + np.log(2 * np.pi)).sum(axis=0) - np.log(np.diag(self.lower)).sum()
+
+    def adapted(self, points: Floats, weights: Floats) -> "_Normal":
+        """This one moved toward the weighted points, as far as their effective number warrants."""
+        count, covariance = 1 / (weights @ weights), self.lower @ self.lower.T
+        mean = self.mean + (weights @ points - self.mean) * count / (count + 10)
+        scatter = (points - mean).T * weights @ (points - mean) * _WIDENING**2
+        return _Normal(mean, np.linalg.cholesky(covariance + (scatter - covariance) * count / (count + 300)))
+
+
+def _laplace(peak: Peak, free: Floats) -> _Normal:
+    covariance = np.linalg.inv(peak.curvature[np.ix_(free, free)])
+    return _Normal(peak.point[free], np.linalg.cholesky(covariance) * _WIDENING)
+
+
+def _log_likelihoods(fit: Linearised, points: Floats, room: Floats) -> Floats:
+    """ln L at each point, without and with the (row, bump) `room` for a signal, as (2, point)."""
+    columns, found = np.asfortranarray(np.column_stack([room, fit.evidence.reduced])), []
+    for covariance in fit.evidence.covariances(points):
+        lower = cholesky(covariance)
+        white = whitened(lower, columns)
+        gram = white.T @ white
+        # The last pivot of this bordered matrix is what the bumps leave of chi-squared.
+        pivots = np.diag(cholesky(gram + np.eye(len(gram))))
+        volume = np.log(np.diag(lower)).sum()
+        found.append(
+            (-gram[-1, -1] / 2 - volume, (1 - pivots[-1] ** 2) / 2 - np.log(pivots[:-1]).sum() - volume)
+        )
+    return np.reshape(found, (-1, 2)).T + fit.evidence.outside(points)
+
+
+def _thinned(weights: Floats, order: Floats, most: int) -> tuple[Floats, Floats]:
+    """At `most` so many positions and the chance that each had to be kept (Fearnhead and Clifford 2003)."""
+    ranked = np.sort(weights)[::-1]
+    if np.count_nonzero(weights) <= most:
+        return np.flatnonzero(weights), np.ones(np.count_nonzero(weights))
+    tails = np.cumsum(ranked[::-1])[::-1][:most] / np.arange(most, 0, -1)
+    chance = np.minimum(weights / tails[np.argmax(ranked[:most] <= tails)], 1)
+    kept = order[np.diff(np.floor(np.cumsum(chance[order]) + 0.5), prepend=0) > 0][:most]
+    return kept, chance[kept]
+
+
+def integration_points(fit: Linearised) -> Points:
+    """Draw until each hypothesis has enough effective points, and keep at most KEPT."""
+    evidence, hyperprior, groups = fit.evidence, fit.hyperprior, fit.prior.groups
+    roomy = np.isin(np.arange(fit.peak.point.size), [groups.index(name) for name in ROOM])
+    low, high = hyperprior.bounds
+    free = ~roomy & (low < high)
+    with_room = climb(evidence, hyperprior, fit.peak.point, np.ones(free.size))
+    fixed = np.where(roomy, _NO_ROOM, with_room.point)
+    without = climb(evidence, hyperprior, fixed, ~roomy)
+    room = np.hstack(
+        [
+            fit.linear.group_templates([name]) * np.exp(with_room.point[groups.index(name)] / 2)
+            for name in ROOM
+        ]
+    )
+    batch, effective = next(each[1:] for each in _EFFORT if evidence.reduced.size <= each[0])
+    latest, proposals = [_laplace(without, free), _laplace(with_room, free)], []
+    points, log_posterior = np.empty((0, free.size)), np.empty((2, 0))
+    normal = stats.qmc.MultivariateNormalQMC(np.zeros(max(free.sum(), 1)), rng=0)
+    for _ in range(8):
+        new = np.tile(fixed, (2 * batch, 1))
+        new[:, free] = np.vstack(
+            [each.mean + normal.random(batch)[:, : free.sum()] @ each.lower.T for each in latest]
+        )
+        density = np.tile(hyperprior.log_density(new, ~roomy), (2, 1))
+        inside = np.isfinite(density[0])
+        density[:, inside] += _log_likelihoods(fit, new[inside], room)
+        points, log_posterior = np.vstack([points, new]), np.hstack([log_posterior, density])
+        proposals += latest
+        drawn = special.logsumexp([each.log_density(points[:, free]) for each in proposals], axis=0) + np.log(
+            batch
+        )
+        weights = special.softmax(log_posterior - drawn, axis=1)
+        counts = 1 / (weights**2).sum(axis=1)
+        if counts.min() >= effective:
+            break
+        latest = [each.adapted(points[:, free], own) for each, own in zip(latest, weights, strict=True)]
+    kept, chance = _thinned(
+        weights.mean(axis=0),
+        np.argsort(np.subtract(*weights) / (weights.sum(axis=0) + 1e-300)),
+        min(KEPT, batch),
+    )
+    log_weight = hyperprior.log_density(points[kept], ~roomy) - drawn[kept] - np.log(chance)
+    shares, error = weights[1, kept] / chance, np.sqrt(max(1 / counts.min() - 1 / len(points), 0))
+    return Points(points[kept], log_weight, shares / shares.sum(), float(error))
