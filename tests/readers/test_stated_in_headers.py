@@ -170,7 +170,10 @@ def test_a_cube_in_any_layout(tmp_path):
     files = [
         write(tmp_path / f"{freq:g}MHz.fits", columns(T=one)) for freq, one in zip(FREQ, CUBE, strict=True)
     ]
-    for path in (*paths, files[:3], tmp_path / "*MHz.fits"):
+    sky.temperature_at(BASE, FREQ).assign_attrs(ordering="RING").to_netcdf(tmp_path / "cube.nc")
+    healpy.write_map(tmp_path / "plain.fits", CUBE[:3], coord="G", column_units="K", dtype=float)
+    assert sky.read(tmp_path / "plain.fits", freq=FREQ[:3], includes_cmb=True).reference_freq == 150
+    for path in (*paths, tmp_path / "cube.nc", files[:3], tmp_path / "*MHz.fits"):
         found = sky.read(path, includes_cmb=True)
         assert_allclose(sky.temperature_at(found, 70), sky.temperature_at(BASE, 70), rtol=1e-7)
 

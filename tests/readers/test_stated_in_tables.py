@@ -92,6 +92,17 @@ def test_a_heading_gives_the_zone_and_a_comment_the_site(save, heading, cell):
     assert (found.latitude, found.longitude) == (-30.5, 21.25)
 
 
+@pytest.mark.parametrize(
+    ("names", "cells"),
+    [("start,end", "2019-02-01 11:00,2019-02-01 13:00"), ("MJD_stop,duration [h]", "58515.5416666667,2")],
+)
+def test_columns_give_the_span_of_an_average(save, names, cells):
+    found = spectra.read(save(f"{names},freq,T\n{cells},50,4000\n{cells},60,3000\n"))
+    assert [found[name].dt.hour.item() for name in ("time_start", "time", "time_end")] == [11, 12, 13]
+    unplaced = spectra.read(save("time,t_int [min],freq,T\n2019-02-01 11:00,30,50,4000\n"))
+    assert np.isnat(unplaced.time_start).all()
+
+
 def test_lst_in_hours_and_minutes(save):
     assert_allclose(spectra.read(save("lst,freq,T\n01:30:00,50,4000\n23:15,50,3000\n")).lst, [1.5, 23.25])
 

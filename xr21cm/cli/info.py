@@ -57,13 +57,13 @@ def run(args: argparse.Namespace) -> None:
 def _describe(path: Path, options: dict[str, object]) -> Facts:
     import xarray as xr
 
-    from xr21cm import beam, horizon, sky, spectra
+    from xr21cm import beam, horizon, receiver, sky, spectra
     from xr21cm.beam.formats import healpix
     from xr21cm.beam.reading import format_of
     from xr21cm.core.errors import InputError, unknown
     from xr21cm.horizon import profile
     from xr21cm.io import fits, sources, tables
-    from xr21cm.spectra import gsh5, text
+    from xr21cm.spectra import gsh5, raw, text
 
     def read(reader: Callable[..., xr.Dataset | xr.DataArray]) -> Facts:
         accepted = list(inspect.signature(reader).parameters)[1:]
@@ -74,9 +74,11 @@ def _describe(path: Path, options: dict[str, object]) -> Facts:
 
     reader: Callable[..., xr.Dataset | xr.DataArray]
     with sources.blaming(path):
-        content = sources.read_bytes(path)
+        content = b"" if raw.is_source_folder(path) else sources.read_bytes(path)
         beam_format = format_of(content)
-        if content.startswith(sources.HDF5) and gsh5.recognises(content):
+        if raw_kind := raw.raw_format(path, content):
+            kind, reader = f"raw data ({raw_kind})", receiver.read
+        elif content.startswith(sources.HDF5) and gsh5.recognises(content):
             kind, reader = "spectra (GSH5)", spectra.read
         elif content.startswith((sources.HDF5, *sources.NETCDF3)):
             ds = sources.read_netcdf(content)
@@ -139,6 +141,8 @@ def _span(values: xr.DataArray) -> str:
 
 
 def _contents(ds: xr.Dataset) -> Facts:
+    from xr21cm.spectra.tracing import TRACERS
+
     yield "dimensions", ", ".join(f"{dim} {size}" for dim, size in ds.sizes.items())
     if "healpix" in ds.variables and "pixel" in ds.variables:
         grid = ds.healpix.attrs
@@ -146,7 +150,11 @@ def _contents(ds: xr.Dataset) -> Facts:
         yield "grid", f"nside {nside}, {grid.get('indexing_scheme')}, {ds.pixel.attrs.get('frame')}"
     for name in sorted(map(str, ds.variables), key=lambda name: name not in ds.coords):
         values = ds[name]
-        if not values.size or name in ("healpix", "pixel") or {"point", "sample"} & set(values.dims):
+        if (
+            not values.size
+            or name in ("healpix", "pixel", *TRACERS)
+            or {"point", "sample"} & set(values.dims)
+        ):
             continue
         if values.dims == ("draw",) and name != "draw":
             unit = str(values.attrs.get("units", "1"))

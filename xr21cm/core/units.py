@@ -14,6 +14,7 @@ SPELLINGS: Mapping[str, Mapping[str, float]] = {
     "MHz": {"mhz": 1.0, "hz": 1e-6, "khz": 1e-3, "ghz": 1e3, "megahertz": 1.0, "hertz": 1e-6, "s-1": 1e-6},
     "K": {"k": 1.0, "kelvin": 1.0, "mk": 1e-3, "millikelvin": 1e-3, "uk": 1e-6, "µk": 1e-6},
     "V": {"v": 1.0, "mv": 1e-3, "uv": 1e-6, "nv": 1e-9, "kv": 1e3},
+    "s": dict.fromkeys(["s", "sec", "secs", "second", "seconds"], 1.0),
     "1": {"1": 1.0, "linear": 1.0},
     "degree": _DEGREES,
     "hour": {

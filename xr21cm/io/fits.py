@@ -2,6 +2,7 @@
 
 import io
 import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import healpy
@@ -28,7 +29,7 @@ class Column(NamedTuple):
     order: str
     frame: str
     freq: float | None
-    header: fits.Header
+    header: Mapping[str, object]
 
 
 def open_whole(content: bytes) -> fits.HDUList:

@@ -12,6 +12,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from xr21cm.core.errors import InputError, choose
+from xr21cm.core.quantities import frequencies
 from xr21cm.io import fits, headings, sources
 from xr21cm.io.files import PathLike
 from xr21cm.sky.cube import from_cube
@@ -44,7 +45,7 @@ def read(
     fill: bool = False,
     degree: int | None = None,
 ) -> xr.Dataset:
-    """A sky from HEALPix FITS: two or more maps, a cube, or one map and an index. It has the first's frame.
+    """A sky from HEALPix files: two or more maps, a cube, or one map and an index. It has the first's frame.
 
     `includes_cmb`, `freq`, `frame`, `order`, `unit` and `column` each take one value, or a list with one for
     each map. They replace what the headers say.
@@ -52,7 +53,8 @@ def read(
     Parameters
     ----------
     path
-        Files or a pattern. One file may be a cube: several columns or extensions, or a (freq, pixel) image.
+        Files or a pattern. One file may be a cube: several columns or extensions, a (freq, pixel) image,
+        or NetCDF.
     includes_cmb
         Whether the map holds the CMB's 2.725 K. No header states this, so it is required.
     index
@@ -81,7 +83,7 @@ def read(
         raise InputError("degree needs maps at several frequencies. With one map, give index=.")
     given = dict(includes_cmb=includes_cmb, freq=freq, frame=frame, order=order, unit=unit)
     shapes = _shape_columns(index, paths[0], tables[paths[0]]) if len(layers) == 1 else {}
-    needed = ["index= (such as 2.55) or a second map"] * (len(layers) == 1 and index is None and not shapes)
+    needed = ["index= (such as 2.55) or further maps"] * (len(layers) == 1 and index is None and not shapes)
     maps, channels, file_each = [], [], len(layers) == len(tables)
     for k, (one, found) in enumerate(layers):
         with sources.blaming(one if file_each else f"{one}, {found.name}"):
@@ -111,10 +113,10 @@ def read(
 
 
 def _layers(
-    paths: list[Path], column: object, frequencies: int
+    paths: list[Path], column: object, wanted: int
 ) -> tuple[list[Layer], dict[Path, list[fits.Column]]]:
-    """The maps of brightness, and all of each file's columns. `frequencies` is 0 if one map is wanted."""
-    is_cube = len(paths) == 1 and frequencies > 0
+    """The maps of brightness, and all of each file's columns. `wanted` counts the stated frequencies."""
+    is_cube = len(paths) == 1 and wanted > 0
     paths = paths * len(column) if len(paths) == 1 and isinstance(column, list | tuple) else paths
     tables, layers = {path: _columns(path) for path in dict.fromkeys(paths)}, []
     for k, path in enumerate(paths):
@@ -125,12 +127,12 @@ def _layers(
                 layers.append((path, choose("column", own, names)))
                 continue
             bright = [one for one in tables[path] if not _AUXILIARY.fullmatch(one.name)]
+            # healpy calls any three maps T, Q and U.
+            bright = tables[path] if is_cube and 1 < wanted == len(tables[path]) else bright
             if not bright:
                 raise sources.MissingOption("None of its columns is named like a brightness. Pass column=.")
         distinct = len({one.freq for one in bright} - {None}) == len(bright)
-        layers += [
-            (path, one) for one in (bright if is_cube and (distinct or frequencies > 1) else bright[:1])
-        ]
+        layers += [(path, one) for one in (bright if is_cube and (distinct or wanted > 1) else bright[:1])]
     return layers, tables
 
 
@@ -163,6 +165,38 @@ def _columns(path: Path) -> list[fits.Column]:
     with sources.blaming(path):
         content = sources.read_bytes(path)
         sources.refuse_archive(content)
+        if content.startswith((sources.HDF5, *sources.NETCDF3)):
+            return _cube_columns(sources.read_netcdf(content))
         if not content.startswith(sources.FITS):
-            raise InputError("It is not FITS. Pass arrays to sky.from_cube, and open NetCDF with xarray.")
+            raise InputError("It is neither FITS nor NetCDF. Pass arrays to sky.from_cube.")
         return fits.healpix_columns(content)
+
+
+def _cube_columns(ds: xr.Dataset) -> list[fits.Column]:
+    """The maps of a NetCDF file's variable on (freq, pixel), with what its attributes say of them."""
+    if "reference_freq" in ds.variables:
+        raise InputError("It holds a sky already. Open it with xarray.open_dataset.")
+    axes = [str(name) for name in ds.coords if re.fullmatch("(?i)freq(s|uency)?|nu", str(name))]
+    cubes = [each for each in ds.values() if each.ndim == 2 and set(axes) & set(each.dims)]
+    cubes = [each for each in cubes if not _AUXILIARY.fullmatch(str(each.name))]
+    if len(axes) != 1 or len(cubes) != 1 or not healpy.isnpixok(cubes[0].size // ds.sizes[axes[0]]):
+        raise InputError("It needs one variable on (freq, HEALPix pixel). Pass others to sky.from_cube.")
+    sets = [
+        ds.attrs,
+        *(each.attrs for each in cubes[0].coords.values() if each.name != axes[0]),
+        cubes[0].attrs,
+    ]
+    stated = {str(key).lower(): str(value) for attrs in sets for key, value in attrs.items()}
+    order, frame = (
+        stated.get("indexing_scheme", stated.get("ordering")),
+        stated.get("frame", stated.get("coordsys")),
+    )
+    unit, maps = (
+        str(cubes[0].attrs.get("units", "")),
+        cubes[0].transpose(axes[0], ...).to_numpy().astype(float),
+    )
+    header = {key.upper(): value for key, value in stated.items()}
+    return [
+        fits.Column(f"{freq:g} MHz", values, unit, order or "", frame or "", freq, header)
+        for freq, values in zip(frequencies(ds[axes[0]]), maps, strict=True)
+    ]

@@ -34,14 +34,15 @@ _OTHER_UNITS = {
     r"|\b(SAST|AWST|IST|CES?T|[ECMP][SD]T)\b",
     "lst": r"(?i)\blst\W+(in )?(deg|rad)\w*",
 }
-# Columns that change the weights, and that only text can state. The rest are in ROLES.
-_WEIGHTS = {
-    "variance": "t?var(iance)?t?",
-    "integration_time": "t(int|exp)|(int|integration|exp|exposure)(time|s)?|duration",
+_BOUNDS = {
+    "time_start": "(time|t|utc|m?jd)?(start|begin)(time|utc|m?jd)?",
+    "time_end": "(time|t|utc|m?jd)?(end|stop)(time|utc|m?jd)?",
 }
+_CLOCKS = ("time", *_BOUNDS)
+_SNAPSHOT = 120  # seconds, at most
 _PLAIN = ("", "utc", "d", "day", "days", "s")
 _CHOICES = {"polarisation": "pol|pols|polari[sz]ation|feed", "load": "load"}
-_PATTERNS = {**{role: each.pattern for role, each in ROLES.items()}, **_WEIGHTS, **_CHOICES}
+_PATTERNS = {**{role: each.pattern for role, each in ROLES.items()}, **_BOUNDS, **_CHOICES}
 # Words that betray a column which must not be passed over, and the roles that would account for it.
 _TELLING = {
     r"err|sigma|std|uncert|^rms|^unc|^(d|delta)t": ("sigma", "variance"),
@@ -103,7 +104,7 @@ def parse(text: str, columns: Columns, choices: Mapping[str, str | None]) -> xr.
         table.check_notes(roles[role], _OTHER_UNITS[role])
     is_long = "freq" in roles and "antenna_temperature" in roles
     ds = _from_rows(table, roles) if is_long else _from_grid(table, roles)
-    return _with_weights(ds).assign({name: value for name, value in _site(table.notes) if name not in ds})
+    return _with_span(ds).assign({name: value for name, value in _site(table.notes) if name not in ds})
 
 
 def _edges_names(cells: list[str]) -> list[str]:
@@ -160,17 +161,28 @@ def _chosen_rows(
     return table
 
 
-def _with_weights(ds: xr.Dataset) -> xr.Dataset:
-    if "variance" in ds:
-        unit = re.sub(r"(\^|\*\*)?[2²]$", "", ds.variance.attrs.get("units", ""))
-        if "sigma" in ds or (ds.variance < 0).any():
-            raise InputError(
-                "The variances are negative, or stand beside standard errors. Keep one, positive."
-            )
-        ds = ds.assign(sigma=np.sqrt(ds.variance).assign_attrs(units=unit))
-    if "integration_time" in ds:
-        ds = ds.assign(weight=ds.get("weight", 1) * ds.integration_time)
-    return ds.drop_vars(_WEIGHTS, errors="ignore")
+def _with_span(ds: xr.Dataset) -> xr.Dataset:
+    """`ds` with the start, end and middle of each spectrum, as far as its columns give them."""
+    length = None
+    if "integration_time" in ds and (unit := ds.integration_time.attrs.get("units")):
+        seconds = (
+            ds.integration_time.max("channel", skipna=True) if "channel" in ds.dims else ds.integration_time
+        )
+        length = (seconds * units.factor(unit, "s", "The integration time") * 1e9).astype("timedelta64[ns]")
+    if len(stated := _BOUNDS.keys() & set(ds)) == 1:
+        if length is None:
+            raise InputError(f"It has {min(stated)} alone. Add the other end, or a 'duration [s]' column.")
+        ds = ds.assign(
+            {"time_end": ds.time_start + length}
+            if "time_start" in ds
+            else {"time_start": ds.time_end - length}
+        )
+    if stated and "time" not in ds:
+        return ds.assign(time=ds.time_start + (ds.time_end - ds.time_start) / 2)
+    if not stated and "time" in ds and length is not None and length.max() > np.timedelta64(_SNAPSHOT, "s"):
+        # The time may be the start, the middle or the end, so `observe` will ask.
+        return ds.assign(dict.fromkeys(_BOUNDS, xr.full_like(ds.time, np.datetime64("NaT", "ns"))))
+    return ds
 
 
 def _role_of(name: str) -> str | None:
@@ -216,7 +228,7 @@ def _variable(table: tables.Table, roles: Mapping[str, int], role: str) -> xr.Va
     name, unit = headings.split(table.headings[roles[role]])
     if role == "lst" and ":" in next(table.cells())[roles[role]]:
         return xr.Variable("row", [_hours(cells[roles[role]]) for cells in table.cells()])
-    if role != "time":
+    if role not in _CLOCKS:
         (values,) = table.numbers([roles[role]], missing=role not in ("freq", "lst", *Site._fields))
         if (
             role != "flag"
@@ -228,10 +240,16 @@ def _variable(table: tables.Table, roles: Mapping[str, int], role: str) -> xr.Va
         return xr.Variable(
             "row", np.nan_to_num(values) if role == "flag" else values, {"units": unit} if unit else {}
         )
-    parts = [roles[key] for key in ("time", "clock") if key in roles]
+    parts = [roles[key] for key in (role, "clock" * (role == "time")) if key in roles]
     codes, stamps = pd.factorize(np.array([" ".join(row[k] for k in parts).strip() for row in table.cells()]))
     if _NUMBER.fullmatch(stamps[0]) and not re.fullmatch(r"(19|20)\d{6}", stamps[0]):
-        return xr.Variable("row", to_utc(table.numbers(parts[:1])[0], name if unit in _PLAIN else unit))
+        return xr.Variable(
+            "row",
+            to_utc(
+                table.numbers(parts[:1])[0],
+                re.sub("start|begin|end|stop", "", name) if unit in _PLAIN else unit,
+            ),
+        )
     stated = " ".join(headings.split(table.headings[k])[1] for k in parts)
     times = []
     for stamp, first in zip(stamps, np.unique(codes, return_index=True)[1], strict=True):
@@ -248,7 +266,7 @@ def _hours(cell: str) -> float:
 
 def _from_rows(table: tables.Table, roles: Mapping[str, int]) -> xr.Dataset:
     variables = {role: _variable(table, roles, role) for role in roles if role != "clock"}
-    clock = next((variables[role].data for role in ("time", "lst") if role in variables), None)
+    clock = next((variables[role].data for role in (*_CLOCKS, "lst") if role in variables), None)
     channel, freq = pd.factorize(variables["freq"].data)
     spectrum = np.zeros_like(channel) if clock is None else pd.factorize(clock)[0]
     shape = freq.size, spectrum.max() + 1
@@ -281,7 +299,7 @@ def _from_rows(table: tables.Table, roles: Mapping[str, int]) -> xr.Dataset:
         data: np.ndarray
         if role == "freq":
             dims, data = ["channel"], freq
-        elif role in ("time", "lst"):
+        elif role in (*_CLOCKS, "lst"):
             dims, data = ["spectrum"], values.data[np.unique(spectrum, return_index=True)[1]]
         elif role in Site._fields:
             dims, data = [f"{role}_values"], np.unique(values.data)
