@@ -9,11 +9,11 @@ from xr21cm.core.errors import InputError, unknown
 from xr21cm.core.quantities import in_units
 
 
-def is_off(given: Any) -> bool:
+def is_off(given: object) -> bool:
     return given is None or (isinstance(given, bool | np.bool_) and not given)
 
 
-def with_defaults(effect: str, given: Any, defaults: Mapping[str, Any]) -> dict[str, Any]:
+def with_defaults(effect: str, given: object, defaults: Mapping[str, Any]) -> dict[str, Any]:
     """The `defaults` for True, those updated for a mapping, or else with `given` as the first of them."""
     if isinstance(given, bool | np.bool_):
         return dict(defaults)
@@ -24,7 +24,7 @@ def with_defaults(effect: str, given: Any, defaults: Mapping[str, Any]) -> dict[
     return {**defaults, **given}
 
 
-def number(value: Any, name: str, unit: str = "", low: float = -np.inf, high: float = np.inf) -> float:
+def number(value: object, name: str, unit: str = "", low: float = -np.inf, high: float = np.inf) -> float:
     """`value` as one finite number from `low` to `high`."""
     found = in_units(value, unit, name)
     if found.ndim or not (np.isfinite(found) and low <= found <= high):

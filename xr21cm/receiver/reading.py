@@ -48,7 +48,7 @@ def read(path: sources.Paths, *, s11: Any = None, freq: Any = None, site: Any = 
     if "time" in ds.variables and not ds.time.ndim and "switch_ratio" in ds:
         ds = _along_lst(ds)
     if site is not None:
-        ds = ds.assign_coords(locate(site)._asdict())
+        ds = ds.assign_coords(locate(site).coords())
         if "time" in ds.variables:
             from xr21cm.core.geometry import sidereal_time
 

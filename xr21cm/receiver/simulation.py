@@ -104,7 +104,7 @@ def simulate(
     raw["switch_ratio"] = _switched(
         truth, _power(truth, truth.s11.variable, temperature), fraction, [seed, 2]
     )
-    names = ("freq", "lst", "time", "latitude", "longitude", "height")
+    names = ("freq", "lst", "time", "latitude", "longitude", "height", "on_moon")
     dims = set(temperature.dims)
     coords = {
         name: sky.variables[name] for name in names if name in sky.variables and set(sky[name].dims) <= dims

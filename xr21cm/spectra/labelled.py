@@ -11,9 +11,9 @@ from xr21cm.core import units
 from xr21cm.core.conventions import label
 from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import frequencies, in_units
-from xr21cm.core.sites import Site, locate
+from xr21cm.core.sites import ON_MOON, Site, locate
 from xr21cm.io import headings
-from xr21cm.spectra import spans, tracing
+from xr21cm.spectra import raw, spans, tracing
 from xr21cm.spectra.averaging import BOUNDS, check_weights
 from xr21cm.spectra.times import to_utc
 
@@ -70,6 +70,8 @@ def from_xarray(obj: xr.Dataset | xr.DataArray, site: Any = None) -> xr.Dataset:
         obj = obj.rename("antenna_temperature").to_dataset().assign_attrs(_stated_site(obj.attrs))
     if not isinstance(obj, xr.Dataset):
         raise InputError(f"Spectra must be an xarray object; got {type(obj).__name__}. See spectra.read.")
+    if "switch_ratio" in obj and "antenna_temperature" not in obj:
+        raise raw.needs_calibrating("These are switch ratios")
     ds = _with_site(_with_weights(_with_axes(_renamed(spans.from_cf(tracing.untraced(obj))))), site)
     return label(tracing.traced(ds.transpose("freq", "lst", ..., missing_dims="ignore")))
 
@@ -124,7 +126,7 @@ def _renamed(ds: xr.Dataset) -> xr.Dataset:
         if unit := unit or (bare if role == "time" and ds[name].dtype.kind in "fiu" else ""):
             ds.variables[name].attrs.setdefault("units", unit)
     if not ours:
-        ds = ds.drop_vars(set(ds.variables) - {*names.values(), "noise_level", *BOUNDS})
+        ds = ds.drop_vars(set(ds.variables) - {*names.values(), ON_MOON, "noise_level", *BOUNDS})
     return ds.rename_vars({name: role for role, name in names.items() if name != role})
 
 
@@ -240,14 +242,15 @@ def _with_weights(ds: xr.Dataset) -> xr.Dataset:
 
 def _with_site(ds: xr.Dataset, site: Any) -> xr.Dataset:
     stated = _stated_site(ds.attrs) | {name: ds[name] for name in Site._fields if name in ds.variables}
-    ds = ds.drop_vars(Site._fields, errors="ignore")
+    body = ["moon"] if ds.variables.get(ON_MOON) else []
+    ds = ds.drop_vars([*Site._fields, ON_MOON], errors="ignore")
     own = None
     if {"latitude", "longitude"} <= set(stated):
-        own = locate([_position(name, stated.get(name, 0.0)) for name in Site._fields])
+        own = locate([*body, *(_position(name, stated.get(name, 0.0)) for name in Site._fields)])
     place = own if site is None else locate(site)
     if place is None:
         return ds
-    ds = ds.assign_coords(place._asdict())
+    ds = ds.assign_coords(place.coords())
     if "time" not in ds.variables or "sample_lst" in ds.variables:
         return ds
     # Imported here, because fitting a ready kernel must not need ERFA.
