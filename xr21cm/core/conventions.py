@@ -48,6 +48,7 @@ _DIMENSIONLESS = {
     "spectral_departure": "amplitude of each mode in the logarithm of the sky over its power law",
     "sky_mode_spectrum": "spectrum of each mode of the departure from a power law",
     "sky_break": "1 where the sky's spectra may have a kink",
+    "on_moon": "1 if the latitude and longitude are selenographic",
     "weight": "relative inverse variance",
     "converged": "1 if every check of the sampler passed",
     "data_count": "number of unflagged data",

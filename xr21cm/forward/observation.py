@@ -11,22 +11,21 @@ from xr21cm import spectra
 from xr21cm.beam.grid import at_frequencies
 from xr21cm.core.conventions import label
 from xr21cm.core.errors import InputError
-from xr21cm.core.geometry import Times, sidereal_time
-from xr21cm.core.quantities import frequencies, in_units, instant, time_span
+from xr21cm.core.geometry import sidereal_time
+from xr21cm.core.quantities import frequencies, in_units, time_span
 from xr21cm.core.settings import is_off, number, with_defaults
-from xr21cm.core.sites import Site, locate
+from xr21cm.core.sites import LunarSite, Site, locate
 from xr21cm.forward.budget import Given, as_budget, with_budget
 from xr21cm.forward.ensemble import ensemble_variable
 from xr21cm.forward.ionosphere import conditions, ionosphere_variables
 from xr21cm.forward.partition import partition_amplitude
 from xr21cm.forward.response import check_ground, check_observation, sky_grid
+from xr21cm.forward.schedule import sample_times
 from xr21cm.horizon import from_table
 from xr21cm.horizon import read as read_horizon
 from xr21cm.sky.departure import SKY_VARIABLES, mode_spectra
 from xr21cm.spectra import averaging, spans, tracing
 from xr21cm.spectra.raw import CALIBRATION_MODES
-
-MAX_TIMES = 500_000
 
 
 def observe(
@@ -46,6 +45,8 @@ def observe(
     amplitude_regions: Any = None,
     span: str | float | timedelta | None = None,
     uncertainty: Given | Literal["auto"] = "auto",
+    lst: tuple[float, float] | None = None,
+    sun: float | tuple[float, float] | None = None,
 ) -> xr.Dataset:
     """Put a beam under a sky. Nothing is computed yet.
 
@@ -55,8 +56,12 @@ def observe(
         From `xr21cm.sky` and `xr21cm.beam`.
     site
         "reach", "edges", an EarthLocation, or (latitude, longitude, height) in degrees and metres.
+        On the Moon: "lusee-night", ("moon", latitude, longitude) or lunarsky's MoonLocation.
     start, duration, cadence
         Samples are at start + k cadence (UTC), with the end left out. Spans need a unit, as in "4h".
+    lst, sun
+        Keep the samples in this range of hours, and with the Sun below this altitude in degrees, as
+        `.reach.select` does. With no `duration`, the samples are the first pass through `lst`.
     freq
         Channels in MHz, inside the beam's band. The default is the beam's own.
     horizon
@@ -105,7 +110,9 @@ def observe(
             "Give the site: 'reach', 'edges', an EarthLocation or (latitude, longitude, height)."
         )
     place = locate(ds if site is None else site)
-    ds = _with_times(ds.assign_coords(place._asdict()), place, start, duration, cadence)
+    ds = _with_times(
+        ds.assign_coords(place.coords()), place, cadence, start=start, duration=duration, lst=lst, sun=sun
+    )
     ds = _with_spans(ds, span)
     ds["directivity"] = at_frequencies(beam, ds.freq.to_numpy()).reset_coords(drop=True)
     mode_spectra(sky, ds.freq.to_numpy())
@@ -117,6 +124,8 @@ def observe(
             raise InputError("A ground that reflects also emits. Give ground= a temperature in K.")
         ds["ground_reflectivity"] = number(reflectivity, "reflectivity", low=0, high=1)
     if not is_off(ionosphere):
+        if isinstance(place, LunarSite):
+            raise InputError("The Moon has no ionosphere in this model. Leave ionosphere out.")
         ds = ds.merge(ionosphere_variables(ionosphere, ds.time.to_numpy()), combine_attrs="override")
         conditions(ds)
     if beam_ensemble is not None:
@@ -142,15 +151,17 @@ def _measured(data: xr.Dataset | xr.DataArray, site: Any) -> xr.Dataset:
     return measured[kept].drop_vars(["healpix", "reference_freq"], errors="ignore")
 
 
-def _with_times(ds: xr.Dataset, site: Site, start: Any, duration: Any, cadence: Any) -> xr.Dataset:
+def _with_times(ds: xr.Dataset, site: Site, cadence: object, **schedule: object) -> xr.Dataset:
     if "lst" in ds.dims:
         if "time" not in ds.variables:
             raise InputError("The data have LSTs but no UTC times. Add a time(lst) coordinate.")
-        if start is not None or duration is not None:
-            raise InputError("The data bring their own times. Leave start and duration out.")
+        if given := " and ".join(name for name, value in schedule.items() if value is not None):
+            raise InputError(
+                f"The data bring their own times. Leave {given} out, and cut with .reach.select."
+            )
         times = ds.time.to_numpy()
     else:
-        times = _regular_times(start, duration, cadence)
+        times = sample_times(site, cadence=cadence, **schedule)
     ds = ds.assign_coords(lst=sidereal_time(times, site), time=("lst", times))
     if "antenna_temperature" in ds and "lst" not in ds.antenna_temperature.dims:
         averaging.check_average(ds)
@@ -166,20 +177,6 @@ def _with_spans(ds: xr.Dataset, span: str | float | timedelta | None) -> xr.Data
         spans.check_known(ds)
     spans.instants(ds)
     return ds
-
-
-def _regular_times(start: Any, duration: Any, cadence: Any) -> Times:
-    if start is None or duration is None:
-        raise InputError(
-            "Give start and duration, as in start='2019-01-01', duration='4h', or data with times."
-        )
-    step = time_span(cadence, "cadence")
-    count = -(-time_span(duration, "duration") // step)
-    if count > MAX_TIMES:
-        raise InputError(
-            f"That is {count:,} samples, above the limit of {MAX_TIMES:,}. Lengthen the cadence."
-        )
-    return instant(start, "start") + step * np.arange(count)
 
 
 def _surroundings(horizon: Any, ground: Any) -> dict[str, Any]:

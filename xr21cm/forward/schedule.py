@@ -24,7 +24,9 @@ def sample_times(
     if duration is None and lst is not None:
         if sun is not None:
             raise InputError("sun= chooses among the nights of a season. Give start and duration too.")
-        return _regular(*_one_pass(site, instant(start or DEFAULT_START, "start"), lst), step)
+        return _regular(
+            *_one_pass(site, instant(DEFAULT_START if start is None else start, "start"), lst), step
+        )
     if start is None or duration is None:
         raise InputError(
             "Give start and duration, as in start='2019-01-01', duration='4h', a range of lst, or data "
