@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 import xarray as xr
@@ -11,7 +12,9 @@ from scipy.special import logsumexp
 import xr21cm
 from xr21cm import astro, emulator
 from xr21cm.astro import FIDUCIAL
-from xr21cm.core.errors import InputError
+from xr21cm.core.errors import InputError, MisfitWarning
+from xr21cm.plots.astrophysics import plot_neutral_fraction, plot_uvlf
+from xr21cm.study.prediction import predict
 
 FREQ = np.arange(50.0, 200, 5)
 
@@ -72,11 +75,39 @@ def test_an_outside_model_is_fitted_without_gradients():
     assert posterior.max_log_likelihood == pytest.approx(stats.norm.logpdf(0 * z, 0, 0.05).sum(), abs=0.01)
 
 
+def test_a_bad_fit_says_so_and_any_posterior_predicts_the_signal():
+    fixed = {**FIDUCIAL, "f_esc": (0, 1)}
+    data = [astro.donnan2024(), astro.neutral_fractions(), astro.planck2018(), astro.xray_background()]
+    with pytest.warns(MisfitWarning, match="luminosity function has chi-squared .* on 29 points") as caught:
+        posterior = xr21cm.fit(data, ingredients=[], priors={**fixed, "f_star0": 0.025}, precision=0.3)
+    assert (
+        len(caught) == 1
+        and posterior.neutral_fraction_p_value > 0.1
+        and posterior.xray_background_chi_squared == 0
+    )
+    pulls = (posterior.luminosity_function - posterior.model_luminosity_function[0]) / np.maximum(
+        posterior.luminosity_function_error * (1 - posterior.luminosity_function_asymmetry),
+        0.2 * posterior.luminosity_function,
+    )
+    assert posterior.luminosity_function_chi_squared == pytest.approx(float((pulls**2).sum()))
+
+    predicted = predict(posterior, z=[7, 12])
+    assert predicted.optical_depth.sel(level=0.5) == pytest.approx(
+        float(posterior.model_optical_depth.median()), rel=0.01
+    )
+    expected = astro.global_signal(posterior.isel(draw=slice(1024)), [7, 12]).median("draw")
+    np.testing.assert_allclose(predicted.signal_temperature.sel(level=0.5), expected)
+    assert posterior.reach.plot_signal().axes[0].lines[0].get_ydata().min() < -0.1
+    assert plot_neutral_fraction(posterior).axes[0].containers
+    assert sum(bool(panel.containers) for panel in plot_uvlf(posterior).axes) == 5
+    plt.close("all")
+
+
 @pytest.mark.parametrize(
     ("signal", "changes", "physics"),
     [
-        ("astro", {}, "physical"),
-        ({"name": "emulator", "f_esc": 0.5}, {"f_esc": 0.5}, "physical"),
+        ("astro", {}, "calibrated"),
+        ({"name": "emulator", "f_esc": 0.5}, {"f_esc": 0.5}, "calibrated"),
         ({**FIDUCIAL, "physics": "ares"}, {}, "ares"),
     ],
 )
@@ -90,7 +121,7 @@ def test_models_simulate_by_name(small_observation, signal, changes, physics):
     ("keywords", "message"),
     [
         ({"signal": "emulator", "priors": {"c_X": xr21cm.LogUniform(1e36, 1e45)}}, "this emulator covers"),
-        ({"signal": "emulator", "physics": "ares"}, "trained on 'physical'"),
+        ({"signal": "emulator", "physics": "ares"}, "trained on '"),
         ({"signal": astro.signal("ares"), "physics": "physical"}, "other constants"),
         ({"signal": astro.wrap(lambda z, M_p: z, {"M_p": 1e11}, units="K")}, "Give physics="),
         ({"signal": replace(astro.signal("ares"), priors={"M_p": 1e11})}, "Fix the same"),

@@ -133,7 +133,7 @@ def test_luminosity_function_counts_every_halo(gamma_hi):
         / 0.6732**2
         / 0.3158
     )
-    magnitude = 51.595 - 2.5 * np.log10(1.0185e28 * rate)
+    magnitude = 51.595 - 2.5 * np.log10(astro.PHYSICS["calibrated"].uv_luminosity * rate)
     counted = trapezoid(number * ((magnitude > -17.5) & (magnitude < -16)), log_mass)
     grid = np.linspace(-17.5, -16, 60)
     assert trapezoid(astro.uvlf(p, grid), grid) == pytest.approx(counted, rel=0.01)
@@ -176,7 +176,7 @@ def test_chunked_parameters_stay_lazy():
         ({**FIDUCIAL, "f_esc": np.nan}, {}, "f_esc reaches nan"),
         ({**FIDUCIAL, "f_esc": [0.1, 0.2], "c_X": [1e39] * 3}, {}, "line up"),
         (FIDUCIAL, {"z": [3, 10]}, "z reaches 3"),
-        (FIDUCIAL, {"freq": [10, 100]}, "Select channels"),
+        (FIDUCIAL, {"freq": [1, 100]}, "Select channels"),
         (FIDUCIAL, {"z": 10, "freq": 100}, "Give one"),
         (FIDUCIAL, {"physics": "aers"}, "Did you mean 'ares'"),
     ],

@@ -8,6 +8,7 @@ from xr21cm import astro, emulator
 from xr21cm.cli import train as command
 from xr21cm.core.errors import InputError
 from xr21cm.emulator import sets
+from xr21cm.emulator.trained import to_dataset
 from xr21cm.models.priors import LogUniform, Uniform
 
 Z = np.linspace(6, 30, 49)
@@ -122,3 +123,24 @@ def test_bad_sets_are_named(folder, signals):
         emulator.train(signals.assign(depth=signals.depth.where(np.arange(600) != 3)))
     with pytest.raises(InputError, match="too few"):
         emulator.train(signals.isel(model=slice(20)))
+
+
+def test_an_emulator_knows_its_ingredients_and_what_it_fixed(tmp_path):
+    signals = emulator.training_set(50, ingredients=["dust", "radio"], priors={"logN_HI": 20}, z=[10, 20])
+    ranges = {name: astro.priors("radio")[name] for name in sets.parameter_names(signals)}
+    assert list(ranges)[-1] == "f_radio" and "logN_HI" not in ranges
+    layers = [np.zeros((2 * len(ranges) + 1, 2)), np.ones((3, 2))]
+    emulator.TrainedEmulator(to_dataset(layers, "silu", ranges, signals.z.values, signals.attrs)).save(
+        tmp_path / "e.nc"
+    )
+    trained = emulator.load(tmp_path / "e.nc", ingredients=["radio"])
+    assert (trained.ingredients, trained.fixed, trained.signal.priors["logN_HI"]) == (
+        ("radio",),
+        {"logN_HI": 20},
+        20,
+    )
+    assert trained({**astro.FIDUCIAL, "logN_HI": 20}, ingredients=["radio", "scatter"]).size == 2
+    with pytest.raises(InputError, match="logN_HI reaches 21"):
+        trained(astro.FIDUCIAL)
+    with pytest.raises(InputError, match="trained on 'calibrated \\+ radio'"):
+        emulator.load(tmp_path / "e.nc", ingredients=[])

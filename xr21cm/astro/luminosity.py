@@ -112,8 +112,7 @@ def uvlf_tables(
 
 def _log_efficiency(log_mass: ArrayLike, logs: Efficiency, params: Values) -> Array:
     """ln f_star, from the logarithms of its scale and cap."""
-    # The barrier keeps the compiler from working the shape out again for every point.
-    return jnp.minimum(logs.scale + jax.lax.optimization_barrier(jnp.log(shape(log_mass, params))), logs.cap)
+    return jnp.minimum(logs.scale + jnp.log(shape(log_mass, params)), logs.cap)
 
 
 def _crossings(tables: Tables, target: Array, logs: Efficiency, params: Values) -> Array:
@@ -125,7 +124,9 @@ def _crossings(tables: Tables, target: Array, logs: Efficiency, params: Values) 
     )
     size = log_mass.size
     index = jnp.arange(size, dtype=np.float32)[:, None]
-    brighter = log_rate[tables.row].T + _log_efficiency(log_mass[:, None], logs, slopes) > target
+    # The barrier keeps the compiler from working the shape out again for every point.
+    log_shape = jax.lax.optimization_barrier(jnp.log(shape(log_mass, slopes)))[:, None]
+    brighter = log_rate[tables.row].T + jnp.minimum(logs.scale + log_shape, logs.cap) > target
     rising, falling = jnp.where(brighter, index, size).min(0) - 1, jnp.where(brighter, index, -1).max(0)
     return jnp.stack([rising, falling]).astype(int)
 
@@ -158,17 +159,37 @@ def _without_scatter(
 
 
 def _with_scatter(
-    tables: Tables, target: Array, lightest: Array, logs: Efficiency, params: Values, variance: Array
+    tables: Tables,
+    target: Array,
+    lightest: Array,
+    logs: Efficiency,
+    params: Values,
+    scatter: Array,
+    span: Array,
 ) -> Array:
-    """dn/dlnL at each point's `target`, if ln L has this `variance` about its median."""
-    log_mass, spacing = tables.log_mass[:, None], tables.log_mass[1] - tables.log_mass[0]
-    log_rate, log_number = (jnp.asarray(each)[tables.row].T for each in (tables.log_rate, tables.log_number))
-    # Each mass stands for the triangle between its neighbours, and keeps the part above the minimum mass.
-    past = jnp.clip((log_mass - lightest) / spacing, -1, 1)
-    kept = 0.5 + past * (1 - jnp.abs(past) / 2)
-    miss = log_rate + _log_efficiency(log_mass, logs, params) - target
-    terms = kept * jnp.exp(log_number - miss**2 * (0.5 / variance))
-    return spacing / jnp.sqrt(2 * np.pi * variance) * (np.ones(log_mass.size) @ terms)
+    """dn/dlnL over a `span` about each point's `target`, if ln L has the deviation `scatter`.
+
+    A Gaussian averaged over a bin is taken to its fourth cumulant, which needs one exponential and no erf.
+    """
+    variance = scatter**2 + span**2 / 12
+    flattening = (span**2 / variance) ** 2 / 2880
+    normalisation = flattening * (3 + 12 * flattening / (1 + 24 * flattening))
+    spacing, precision = tables.log_mass[1] - tables.log_mass[0], 1 / variance
+    centre = target + scatter**2 / 2  # the mean luminosity of haloes whose median is the target
+
+    def add(total: Array, halo: tuple[Array, ...]) -> tuple[Array, None]:
+        log_mass, log_shape, log_rate, log_number = halo
+        # Each mass stands for the triangle between its neighbours, and keeps the part above the minimum mass.
+        past = jnp.clip((log_mass - lightest) * (1 / spacing), -1, 1)
+        square = (log_rate + jnp.minimum(logs.scale + log_shape, logs.cap) - centre) ** 2 * precision
+        number = jnp.exp(log_number - square * (0.5 + flattening * (square - 6)))
+        return total + (0.5 + past * (1 - jnp.abs(past) / 2)) * number, None
+
+    # One mass at a time keeps a batch in the cache.
+    by_point = (jnp.asarray(each)[tables.row].T for each in (tables.log_rate, tables.log_number))
+    rows = tables.log_mass, jnp.log(shape(tables.log_mass, params)), *by_point
+    total, _ = jax.lax.scan(add, jnp.zeros_like(centre), rows)
+    return spacing * jnp.sqrt(precision / (2 * np.pi)) * jnp.exp(-normalisation) * total
 
 
 def number_density(tables: Tables, **given: Array) -> Array:
@@ -189,11 +210,8 @@ def number_density(tables: Tables, **given: Array) -> Array:
     bright, faint = target(tables.magnitude - width / 2), target(tables.magnitude + width / 2)
     centre, span = (bright + faint) / 2, bright - faint
     if scatters := [own**2 for each in ingredients if (own := each.scatter(params)) is not None]:
-        variance = sum(scatters) / _MAGNITUDES_PER_E_FOLD**2
-        # The mean luminosity is half the variance above the median. A bin adds the variance of its width.
-        density = _with_scatter(
-            tables, centre + variance / 2, lightest, logs, params, variance + span**2 / 12
-        )
+        scatter = jnp.sqrt(sum(scatters)) / _MAGNITUDES_PER_E_FOLD
+        density = _with_scatter(tables, centre, lightest, logs, params, scatter, span)
     else:
         offsets, weights = tables.within_bin
         density = weights @ jax.vmap(

@@ -13,7 +13,7 @@ from xr21cm.astro.parameters import CONSTANTS, check_range
 from xr21cm.core.errors import InputError, choose, unknown
 from xr21cm.core.settings import number
 
-DEFAULT = "physical"
+DEFAULT = "calibrated"
 # The constants that the 21-cm signal depends on, and that can have priors.
 SIGNAL_CONSTANTS = tuple(name for name in CONSTANTS if not name.startswith(("uv", "late")))
 _TEXT = re.compile(r"(?P<name>.*?)(?:\((?P<changes>[^()]*)\))?(?P<ingredients>(?: \+ [\w-]+)*)", re.DOTALL)

@@ -34,19 +34,24 @@ class Tables(NamedTuple):
     log_mass: Floats
     z: Floats  # (coarse time)
     inflow: Floats  # (threshold, coarse time, mass); the last threshold is the H2 cooling mass
-    to_nodes: Floats | None  # (node, coarse time)
+    to_nodes: Floats  # (node, coarse time)
+    node_z: Floats
 
 
 @lru_cache(maxsize=4)
 def tables(steps: int, evolves: bool) -> Tables:
     """The weights that turn f_star(M) into a history. All grids are refined in step with `steps`.
 
-    An efficiency that `evolves` may change within a few steps, so the coarse times are then the nodes.
+    An efficiency that `evolves` may change within a few steps, so it has closer coarse times.
     """
     nodes = timeline.nodes(steps)
-    coarse = np.interp(np.polynomial.chebyshev.chebpts2(steps // 6), [-1, 1], nodes[[0, -1]])
-    to_nodes = BarycentricInterpolator(coarse, np.eye(coarse.size), rng=0)(nodes)
-    z = timeline.to_redshift(nodes if evolves else coarse)
+    if evolves:
+        coarse = np.linspace(*nodes[[0, -1]], steps // 3 + 1)
+        to_nodes = quadrature.interpolation_matrix(coarse, nodes, points=6)
+    else:
+        coarse = np.interp(np.polynomial.chebyshev.chebpts2(steps // 6), [-1, 1], nodes[[0, -1]])
+        to_nodes = BarycentricInterpolator(coarse, np.eye(coarse.size), rng=0)(nodes)
+    z = timeline.to_redshift(coarse)
     temperature = np.exp(np.linspace(*_LOG_T_RANGE, steps // 3))
     thresholds = np.vstack([haloes.log_virial_mass(temperature[:, None], z), haloes.log_cooling_mass(z)])
 
@@ -58,7 +63,11 @@ def tables(steps: int, evolves: bool) -> Tables:
     inflow = np.exp(np.stack([np.interp(points[:, k], fine, row) for k, row in enumerate(log_inflow)], 1))
     weight = inflow * 2 * root * weight
     return Tables(
-        log_mass, z, quadrature.integration_matrix(log_mass, points, weight), None if evolves else to_nodes
+        log_mass,
+        z,
+        quadrature.integration_matrix(log_mass, points, weight),
+        to_nodes,
+        timeline.to_redshift(nodes),
     )
 
 
@@ -100,8 +109,6 @@ def rate_density(table: Tables, params: Values, ingredients: Iterable[str]) -> A
     nearby = jnp.concatenate([jax.lax.dynamic_slice_in_dim(above, first, _STENCIL), above[-1:]])
     logs = jnp.log(jnp.maximum(nearby, 1e-300))
     virial = jnp.sum(weights[:, None] * logs[:-1], axis=0)
-    virial, cooling = (
-        each if table.to_nodes is None else table.to_nodes @ each for each in (virial, logs[-1])
-    )
     # The higher threshold leaves the lower rate.
-    return params["baryon_fraction"] * scale * jnp.exp(jnp.minimum(virial, cooling))
+    rate = jnp.exp(jnp.minimum(table.to_nodes @ virial, table.to_nodes @ logs[-1]))
+    return params["baryon_fraction"] * efficiency_at(table.node_z, params, ingredients).scale * rate

@@ -12,7 +12,7 @@ from xr21cm.emulator.trained import TrainedEmulator
 from xr21cm.io import sources
 from xr21cm.io.files import PathLike
 
-SHIPPED = {name: Path(__file__).parent / "data" / f"{name}.nc" for name in ("physical",)}
+SHIPPED = {name: Path(__file__).parent / "data" / f"{name}.nc" for name in ("calibrated", "physical")}
 
 
 def _shipped(physics: str | Physics | None) -> Path:
