@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     import xr21cm.fitting.outside
     import xr21cm.forward.chromaticity
     import xr21cm.forward.partition
+    import xr21cm.plots.astrophysics
     import xr21cm.plots.corner
     import xr21cm.plots.emulation
     import xr21cm.plots.inputs
@@ -48,6 +49,7 @@ if TYPE_CHECKING:
     import xr21cm.spectra.selection
     import xr21cm.study.maps
     import xr21cm.study.mixture
+    import xr21cm.study.prediction
     import xr21cm.study.search
     import xr21cm.study.sweeps
     import xr21cm.study.validation
@@ -93,6 +95,7 @@ class Reach(_Base):
     sweep = xr21cm.study.sweeps.sweep
     average_models = xr21cm.study.mixture.average_models
     search_partition = xr21cm.study.search.search_partition
+    predict = xr21cm.study.prediction.predict
     sky_map = xr21cm.study.maps.sky_map
     to_fits = xr21cm.study.maps.to_fits
 
@@ -113,6 +116,9 @@ class Reach(_Base):
     plot_evidence = xr21cm.plots.tables.plot_evidence
     plot_indices = xr21cm.plots.tables.plot_indices
     plot_summary = xr21cm.plots.tables.plot_summary
+    plot_history = xr21cm.plots.astrophysics.plot_history
+    plot_neutral_fraction = xr21cm.plots.astrophysics.plot_neutral_fraction
+    plot_uvlf = xr21cm.plots.astrophysics.plot_uvlf
     plot_bias = xr21cm.plots.emulation.plot_bias
     plot_consistency = xr21cm.plots.emulation.plot_consistency
     plot_emulator = xr21cm.plots.emulation.plot_emulator
