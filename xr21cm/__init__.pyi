@@ -35,3 +35,5 @@ from xr21cm.components.foregrounds.own import LinearForeground as LinearForegrou
 from xr21cm.components.instrument.gain import Gain as Gain
 from xr21cm.components.likelihood import Likelihood as Likelihood
 from xr21cm.components.noise.law import NoiseLaw as NoiseLaw
+from xr21cm.planning.advice import limits as limits
+from xr21cm.planning.forecast import forecast as forecast

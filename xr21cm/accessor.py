@@ -35,6 +35,8 @@ if TYPE_CHECKING:
     import xr21cm.fitting.outside
     import xr21cm.forward.chromaticity
     import xr21cm.forward.partition
+    import xr21cm.planning.advice
+    import xr21cm.planning.forecast
     import xr21cm.plots.astrophysics
     import xr21cm.plots.corner
     import xr21cm.plots.emulation
@@ -90,6 +92,10 @@ class Reach(_Base):
     to_anesthetic = xr21cm.fitting.export.to_anesthetic
     to_arviz = xr21cm.fitting.export.to_arviz
     to_polychord = xr21cm.fitting.export.to_polychord
+
+    forecast = xr21cm.planning.forecast.forecast
+    limits = xr21cm.planning.advice.limits
+    schedule = xr21cm.planning.advice.schedule
 
     validate = xr21cm.study.validation.validate
     sweep = xr21cm.study.sweeps.sweep

@@ -180,7 +180,7 @@ def mixed(values: xr.DataArray, dim: str, matrix: sparse.sparray, new: str) -> x
         return xr.dot(values.drop_vars(dim, errors="ignore"), dense, dim=dim, optimize=True).rename(bin=new)
 
     def product(block: np.ndarray) -> np.ndarray:
-        return (matrix @ block.reshape(len(block), -1)).reshape(-1, *block.shape[1:])
+        return (matrix @ block.reshape(len(block), -1)).reshape(matrix.shape[0], *block.shape[1:])
 
     return _along(product, values, dim, new, matrix.shape[0])
 
