@@ -178,6 +178,14 @@ def test_a_cube_in_any_layout(tmp_path):
         assert_allclose(sky.temperature_at(found, 70), sky.temperature_at(BASE, 70), rtol=1e-7)
 
 
+def test_a_beams_feeds_in_extensions(tmp_path):
+    up = healpy.pix2vec(8, np.arange(768))[2].clip(0)
+    plain = {"COORDSYS": "", "BUNIT": ""}
+    feeds = [columns(plain | {"EXTNAME": name}, GAIN=up**n) for n, name in enumerate(["XX", "YY"], start=1)]
+    found = beam.read(write(tmp_path / "70MHz.fits", *feeds), polarisation="yy")
+    assert found.directivity.max() == pytest.approx(6, rel=0.02)
+
+
 def test_a_maps_other_columns(tmp_path):
     shape = {"INDEX": -BASE.spectral_index, "CURVATURE": BASE.spectral_departure[:, 0]}
     path = write(tmp_path / "230MHz.fits", columns(WEIGHT=np.ones(768), T=BASE.sky_temperature, **shape))

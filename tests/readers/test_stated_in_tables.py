@@ -30,6 +30,7 @@ ECSV = (
         ("freq,T,variance [mK^2]\n50,4000,3\n60,3000,1\n", {}, [0.5, 1.5]),
         ("freq,T,t_int [s]\n50,4000,1\n60,3000,100\n", {}, [1, 100]),
         ("freq,T,pol\n50,1,XX\n50,4000,YY\n60,1,XX\n60,3000,YY\n", {"polarisation": "yy"}, [1, 1]),
+        ("freq,T,model_error\n50,4000,1\n60,3000,2\n", {"columns": {"sigma": None}}, [1, 1]),
         ("freq,T,dT_rms\n50,4000,1\n60,3000,1\n", {"columns": {"sigma": "dT_rms"}}, [1, 1]),
         (
             "# a\n"
@@ -58,6 +59,7 @@ def test_ordinary_spectra_keep_every_row(save, text, options, weight):
         ("freq,T,sigma\n50,4000,0\n60,3000,nan\n", {}, "'sigma' holds no usable value"),
         ("freq,T\n50,\n60,\n", {}, "'T' holds no usable value"),
         ("freq,T,stat_error\n50,4000,1\n", {}, "'stat_error' may be the sigma"),
+        ("freq,T [mK],err\n50,4000,1\n", {}, "errors state no unit"),
         ("freq,T,moon_flag\n50,4000,1\n", {}, "'moon_flag' may be the flag"),
         ("# temperatures in mK\nfreq,T\n50,4000\n", {}, "says 'mK'"),
         ("# frequencies are in GHz here\n0.1 4000\n", {}, "says 'in GHz'"),

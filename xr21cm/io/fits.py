@@ -65,6 +65,10 @@ def healpix_columns(content: bytes) -> list[Column]:
                 found += _table_maps(hdu, header)
             elif hdu.is_image and hdu.size and _is_pixel_count(hdu.shape[-1]) and not _is_projected(header):
                 found += _image_maps(hdu, header, hdus)
+        if len({one.name for one in found}) < len(found):
+            return [
+                one._replace(name=f"{one.header.get('EXTNAME', '')}_{one.name}".lstrip("_")) for one in found
+            ]
         if found:
             return found
         if any(hdu.is_image and len(hdu.shape) > 1 for hdu in hdus):

@@ -228,6 +228,9 @@ def _with_weights(ds: xr.Dataset) -> xr.Dataset:
     if weight.chunks is None:
         check_weights(weight.to_numpy())
     if "sigma" in ds.variables:
+        own = ds.antenna_temperature.attrs.get("units", "")
+        if not ds.sigma.attrs.get("units") and units.factor(own, "K", "antenna_temperature") != 1:
+            raise InputError(f"The temperatures are in {own}, but their errors state no unit. State it.")
         sigma = _scaled(ds, "sigma", "K")
         inverse = xr.where(weight > 0, 1, np.nan) * sigma.where((sigma > 0) & (sigma < np.inf)) ** -2
         mean = inverse.mean()

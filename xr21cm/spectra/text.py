@@ -17,7 +17,7 @@ from xr21cm.io import headings, sources, tables
 from xr21cm.spectra.labelled import ROLES
 from xr21cm.spectra.times import to_utc
 
-Columns = Mapping[str, str] | Sequence[str] | None
+Columns = Mapping[str, str | None] | Sequence[str] | None
 _NUMBER = re.compile(r"([-+]?\d+[.,]?\d*(?:e[-+]?\d+)?) ?\[?([kmg]?hz)?\]?", re.IGNORECASE)
 _DATE = re.compile(r"\d+[-/.:]\d+[-/.:]\d+.*")
 # The EDGES pipeline names each value within its row, and may end with the time and the number of samples.
@@ -79,8 +79,10 @@ def parse(text: str, columns: Columns, choices: Mapping[str, str | None]) -> xr.
     if (row := _EDGES_ROW.search(text, 0, 2**16)) and columns is None:
         table = tables.headless(re.sub(r"(?m)^ *#.*", "", text), _edges_names(row[0].split()))
     elif isinstance(columns, Mapping):
-        wanted = {str(name).strip().lower() for name in columns.values()}
-        table = tables.parse(text, lambda names: wanted <= {name.lower() for name in names})
+        wanted = {str(name).strip().lower() for name in columns.values() if name}
+        table = tables.parse(
+            text, lambda names: wanted <= {name.lower() for name in names} if wanted else _is_header(names)
+        )
         if table is None:
             raise InputError(f"No line has the headings {list(columns.values())}. Check columns=.")
     elif columns is not None:
@@ -192,19 +194,22 @@ def _role_of(name: str) -> str | None:
     )
 
 
-def _roles(names: list[str], chosen: Mapping[str, str]) -> dict[str, int]:
+def _roles(names: list[str], chosen: Mapping[str, str | None]) -> dict[str, int]:
     """The position of the column that plays each role."""
-    roles = {}
+    roles, absent = {}, set()
     for key, name in chosen.items():
         if (role := _role_of(key)) is None:
             raise unknown("column role", key, _PATTERNS)
-        roles[role] = choose("column", name, {heading.lower(): k for k, heading in enumerate(names)})
+        if name:
+            roles[role] = choose("column", name, {heading.lower(): k for k, heading in enumerate(names)})
+        else:
+            absent.add(role)
     free = ["" if k in roles.values() else name for k, name in enumerate(names)]
     day, clock = headings.matching(free, "(utc)?date"), headings.matching(free, "time|utc")
     if len(day) == len(clock) == 1 and "time" not in roles:
         roles |= {"time": day[0], "clock": clock[0]}
     for role, pattern in _PATTERNS.items():
-        if role not in roles and (k := headings.find(free, pattern, role)) is not None:
+        if role not in {*roles, *absent} and (k := headings.find(free, pattern, role)) is not None:
             roles[role] = k
     kelvin = [k for k, name in enumerate(names) if k not in roles.values() and _has_kelvin([name])]
     if len(kelvin) == 1:
@@ -214,11 +219,11 @@ def _roles(names: list[str], chosen: Mapping[str, str]) -> dict[str, int]:
             if (
                 k not in roles.values()
                 and re.search(words, headings.split(name)[0])
-                and not roles.keys() & accounts
+                and not {*roles, *absent} & set(accounts)
             ):
                 raise sources.MissingOption(
                     f"The column {name!r} may be the {accounts[0]} of the temperatures. Pass "
-                    f"columns={{{accounts[0]!r}: {name!r}}} if it is, and otherwise rename or remove it."
+                    f"columns={{{accounts[0]!r}: {name!r}}} if it is, or give None in place of its name."
                 )
     return roles
 

@@ -28,6 +28,8 @@ def patterns(file: File) -> Iterator[Pattern]:
             f"Its COORDSYS is {frame!r}, but a beam has the zenith at the pole and east at longitude 0. "
             "Rotate it, or remove the keyword if it is so already."
         )
+    if len({(column.order, column.frame, column.values.size) for column in columns}) > 1:
+        raise InputError("Its maps differ in NSIDE, ORDERING or COORDSYS. Write them on one grid.")
     nested = choose("ORDERING", columns[0].order, {"ring": False, "nested": True, "nest": True})
     for column in columns:
         unit, known = column.unit.lower(), ~np.isnan(column.values)
