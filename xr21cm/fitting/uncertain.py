@@ -114,7 +114,7 @@ class UncertainAntennas:
         bases = map(_basis, self.terms, self.drafts, roots)
         self.overlaps = list(map(collapse.overlap, bases, self.fit.skeletons))
         left, expected = collapse.without_room(self.fit)
-        collapsed = collapse.collapse(self.fit, self.overlaps, self.points, left, expected)
+        self.collapsed = collapsed = collapse.collapse(self.fit, self.overlaps, self.points, left, expected)
         # About the bumps the likelihood's features are small, and so is what `mixture` leaves out.
         centres = [
             own.project(self.has_terms * (rest[:, 0] - each.root * (each.data - model)))
@@ -122,12 +122,11 @@ class UncertainAntennas:
                 self.overlaps, left, self.fit.antennas, self.fit.models, strict=True
             )
         ]
-        self.centre = np.concatenate(centres)
         weights = self.points.with_room if self.has_terms else special.softmax(collapsed.constant[:, 0])
         mixture = likelihood.mixture(
             replace(collapsed, constant=collapsed.constant + log_factor),
             weights,
-            self.centre,
+            np.concatenate(centres),
             self._norm(roots),
         )
         kernels = self._kernels(weights)

@@ -139,7 +139,7 @@ def check_average(ds: xr.Dataset) -> None:
 
 def has_model(ds: xr.Dataset) -> bool:
     """Whether `ds` has, or can make, a model that is averaged with the data's own weights."""
-    return "kernel" in ds or "directivity" in ds
+    return any(name in ds for name in ("kernel", "cell_kernel", "directivity"))
 
 
 def data_weights(ds: xr.Dataset) -> xr.DataArray:

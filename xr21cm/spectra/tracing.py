@@ -33,7 +33,7 @@ FINGERPRINTS = ("kernel_fingerprint", "beam_fingerprint")
 KERNEL_INPUTS = (
     *("sky_temperature", "spectral_index", "reference_freq", "pixel", "healpix"),
     *("spectral_departure", "sky_mode_spectrum", "sky_freq", "sky_break"),
-    *("latitude", "longitude", "on_moon", "directivity", "theta", "phi", "beam_ensemble"),
+    *("latitude", "longitude", "directivity", "theta", "phi", "beam_ensemble"),
     *("azimuth", "horizon_altitude", "ground_temperature", "ground_removed", "ground_reflectivity"),
     *("ionosphere_d_density", "ionosphere_f_density", "ionosphere_collision_freq"),
     "ionosphere_electron_temperature",
@@ -41,6 +41,10 @@ KERNEL_INPUTS = (
 _CHANNELS = ("freq", "subchannel")
 _STATED = {"pixel": "frame", "healpix": "indexing_scheme"}
 _TOLERANCE = 1e-6  # so that a file may hold float32
+
+
+def has_kernel(ds: xr.Dataset) -> bool:
+    return "kernel" in ds or "cell_kernel" in ds
 
 
 def _scrambled(integers: np.ndarray) -> Floats:
@@ -124,7 +128,7 @@ def _intact(ds: xr.Dataset, axis: Axis) -> bool:
         if np.unique(labels).size < labels.size:
             return False
         # A clock may be put right until a kernel depends on it.
-        if axis.dim == "freq" or "kernel" in ds:
+        if axis.dim == "freq" or has_kernel(ds):
             good = tags == _tags(labels.to_numpy())
     if axis.tracer in ds.variables:
         good = good & (_loaded(ds.variables[axis.tracer]) == tags)
@@ -169,7 +173,7 @@ def fingerprinted(ds: xr.Dataset) -> xr.Dataset:
 
 def check_kernel(ds: xr.Dataset) -> None:
     """Refuse a kernel that was made from another sky, beam, site or ground than `ds` has now."""
-    if "kernel" not in ds or "kernel_fingerprint" not in ds:
+    if not has_kernel(ds) or "kernel_fingerprint" not in ds:
         return
     inputs = ds.kernel_fingerprint.attrs.get("inputs", "").split()
     then = {name: ds.kernel_fingerprint.variable.isel(kernel_input=k) for k, name in enumerate(inputs)}

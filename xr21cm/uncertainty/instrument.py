@@ -70,6 +70,9 @@ def thinned(power: xr.DataArray) -> xr.DataArray:
         angles = power[dim].to_numpy()
         first = np.diff(np.floor(angles / step + 1e-6), prepend=-np.inf) > 0
         kept[dim] = first | ((dim == "theta") & (angles == angles[-1]))
+    below = power.theta.to_numpy() > 90
+    if 90 in power.theta and power.chunks is None and not power.isel(theta=below).to_numpy().any():
+        kept["theta"] &= ~below
     return power.isel(kept)
 
 

@@ -16,7 +16,7 @@ from xr21cm.uncertainty.strengths import Peak, cholesky, climb, whitened
 
 KEPT = 256
 # By the most rows in the skeleton: the draws in a round about each peak, and the effective number wanted.
-_EFFORT = ((100, 512, 1000), (700, 128, 200), (np.inf, 64, 100))
+_EFFORT = ((100, 256, 400), (700, 128, 200), (np.inf, 64, 100))
 _WIDENING = 1.1
 _NO_ROOM = -200.0  # a strength at which a group has no variance
 
