@@ -1,5 +1,6 @@
 import gzip
 import pickle
+import re
 import shutil
 
 import numpy as np
@@ -9,6 +10,7 @@ import xarray as xr
 
 import xr21cm
 from xr21cm import InputError, receiver
+from xr21cm.cli import main
 
 
 @pytest.fixture
@@ -112,3 +114,18 @@ def test_raw_files_are_not_taken_for_spectra(folder):
     for name in "a.acq", "b.acq.gz", "sp.txt", "hot", "hot/psd_load.txt", "receiver.s1p":
         with pytest.raises(InputError, match="need calibrating"):
             xr21cm.spectra.read(folder / name)
+
+
+def test_info_knows_raw_files(folder, capsys):
+    write_acq(folder / "a.acq", 152, np.ones((2, 64)))
+    assert main(["info", *(str(folder / name) for name in ("a.acq", "hot", "receiver.s1p"))]) == 0
+    assert re.findall(r"raw data \((.*)\)", capsys.readouterr().out) == [
+        "EDGES acq",
+        "REACH powers",
+        "Touchstone",
+    ]
+
+
+def test_switch_ratios_are_not_taken_for_temperatures(simulated):
+    with pytest.raises(InputError, match="need calibrating"):
+        xr21cm.spectra.from_xarray(simulated.raw)
