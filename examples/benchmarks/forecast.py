@@ -6,13 +6,14 @@ Usage: forecast.py [BEAM.npz ...]. The shipped beam is always among the beams.
 import argparse
 import time
 import warnings
+from functools import partial
 
 import numpy as np
 
 import xr21cm
 
-SIGNAL = xr21cm.Gaussian(0.3, 80, 10)
-SETTINGS = [("2019-10-01 00:00", "1h", 0.01), ("2019-10-01 12:00", "4h", 0.025)]
+SIGNAL = xr21cm.Gaussian(0.4, 80, 7)
+SETTINGS = [("2019-10-01 00:00", "1h", 0.005, False), ("2019-10-01 12:00", "3h", 0.025, True)]
 
 
 def timed(function):
@@ -35,13 +36,26 @@ def main():
     warnings.simplefilter("ignore", xr21cm.MisfitWarning)
     sky, freq = xr21cm.sky.synthetic(16), np.arange(50, 200, 2)
     for number, beam in enumerate([xr21cm.beam.log_spiral(), *map(read, args.beams)]):
-        for start, duration, noise in SETTINGS:
-            ds = xr21cm.observe(sky, beam, "reach", start, duration, "30min", freq=freq, uncertainty=True)
-            ds.reach.forecast(SIGNAL, noise)
-            told, seconds = timed(lambda ds=ds, noise=noise: ds.reach.forecast(SIGNAL, noise))
-            model, found, begun = ds.reach.integrate().reach.kernel().compute(), [], time.process_time()
+        for start, duration, noise, resolved in SETTINGS:
+            ds = xr21cm.observe(
+                sky,
+                beam,
+                "reach",
+                start,
+                duration,
+                "1h" if resolved else "30min",
+                freq=freq,
+                uncertainty=True,
+            )
+            foretell = partial(ds.reach.forecast, SIGNAL, noise, resolved=resolved)
+            foretell()
+            told, seconds = timed(foretell)
+            model = (ds if resolved else ds.reach.integrate()).reach.kernel().compute()
+            found, begun = [], time.process_time()
             for seed in range(args.worlds):
-                world = model.reach.simulate(SIGNAL, noise, seed=1000 * number + seed, world=True).compute()
+                world = model.reach.simulate(
+                    SIGNAL, noise, 1000 * number + seed, resolved, world=True
+                ).compute()
                 fit, none = (world.reach.fit(signal=each, precision=0.1) for each in ("gaussian", None))
                 found.append(
                     [fit.log_evidence - none.log_evidence, *(fit[name].std() for name in SIGNAL.values)]

@@ -61,7 +61,7 @@ def foreground(given: Any, terms: Any = None) -> list[Component]:
     name = None if isinstance(given, Component) or is_absent(given) else given
     name = name and choose("foreground", name, {each: each for each in ("regions", *FORMS)})
     if name in FORMS:
-        return [Smooth(name) if terms is None else Smooth(name, terms)]
+        return [Smooth(str(name), 5 if terms is None else terms)]
     if terms is not None:
         raise InputError(
             "terms counts the terms of a smooth foreground. Set regions with .reach.partition(n=)."

@@ -112,9 +112,9 @@ class Draft:
     def sample_linear_parts(self) -> None:
         """Give their coefficients to the sampler, where they have no closed integral."""
         for part in self.linear:
-            if part.count > MAX_SAMPLED_COEFFICIENTS:
+            if part.size > MAX_SAMPLED_COEFFICIENTS:
                 raise InputError(
-                    f"With RFI, heavy tails, a gain or beam modes the foreground's {part.count} coefficients "
+                    f"With RFI, heavy tails, a gain or beam modes the foreground's {part.size} coefficients "
                     f"are sampled, and the limit is {MAX_SAMPLED_COEFFICIENTS}. Bin the times, or flag first."
                 )
             self.terms.append(part.sampled(self.registry, self.owner))

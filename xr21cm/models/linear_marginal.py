@@ -34,14 +34,14 @@ class LinearPart(NamedTuple):
     name: str = "coefficient"
 
     @property
-    def count(self) -> int:
+    def size(self) -> int:
         return self.deviations.size * (self.design.shape[1] if self.per_time else 1)
 
     def sampled(self, registry: Registry, owner: int | None) -> Term:
         """This as a term whose coefficients are parameters, with those of each time together."""
         times = np.eye(self.design.shape[1]) if self.per_time else np.ones((self.design.shape[1], 1))
         template = (self.design[..., None, :] * times[:, None, :, None]).reshape(*self.design.shape[:3], -1)
-        priors = [Normal(0.0, float(each)) for each in np.resize(self.deviations, self.count)]
+        priors = [Normal(0.0, float(each)) for each in np.resize(self.deviations, self.size)]
         own = registry.declare(
             self.name, priors, "inner", dim=self.name.replace("coefficient", "term"), owner=owner
         )

@@ -52,7 +52,7 @@ class Parametric:
             for name, prior in self.default_priors(registry.band, registry.paper).items()
         ]
 
-    def __call__(self, **values: float) -> Self:
+    def __call__(self, **values: Any) -> Self:
         """This at the given parameter values."""
         for name, value in values.items():
             if name not in self.priors:

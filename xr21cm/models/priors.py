@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple, get_args
 
 import numpy as np
@@ -113,7 +113,7 @@ def as_prior(value: Any, name: str, unit: str = "1") -> Prior:
         return float(in_units(given, unit, f"The prior for {name}"))
 
     if isinstance(value, Distribution):
-        return replace(value, **{each.name: number(getattr(value, each.name)) for each in fields(value)})
+        return type(value)(*map(number, vars(value).values()))
     is_pair = isinstance(value, tuple | list) or (hasattr(value, "unit") and value.shape == (2,))
     items = list(value) if is_pair else [value]
     try:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
 from xr21cm.core.conventions import label
 from xr21cm.core.errors import ConvergenceWarning, InputError
@@ -146,7 +147,7 @@ def _ranges(given: Any, unit: str, name: str) -> Floats:
     return ranges.reshape(-1, 2)
 
 
-def _windows(response: Response, given: Any) -> dict[str, Floats]:
+def _windows(response: Response, given: Any) -> dict[str, NDArray[np.bool_]]:
     """Whether each datum lies in each window, which holds its start and not its end."""
     if given is None:
         return {"": np.ones(response.lst.size, bool)}
@@ -162,7 +163,7 @@ def _windows(response: Response, given: Any) -> dict[str, Floats]:
     }
 
 
-def _bands(response: Response, given: Any) -> dict[str, Floats]:
+def _bands(response: Response, given: Any) -> dict[str, NDArray[np.bool_]]:
     freq, ranges = (
         response.freq[response.channel],
         [(0, np.inf)] if given is None else _ranges(given, "MHz", "bands"),

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax import Array
 from scipy import special, stats
 
 from xr21cm.core.errors import InputError, unknown
@@ -36,7 +35,7 @@ class Outcomes(NamedTuple):
 
 
 @compiled
-def _spectra(formula: Formula, fixed: dict[str, Array], values: dict[str, Array]) -> Array:
+def _spectra(formula: Formula, fixed: dict[str, Any], values: dict[str, Any]) -> Any:
     return jax.vmap(lambda own: formula(fixed | own))(values)
 
 

@@ -104,9 +104,10 @@ class Response:
 
 
 def _covariances(linear: Linear) -> dict[str, Floats]:
-    prior, found = linear.prior, {}
+    prior = linear.prior
     fields = zip(prior.field_variances, linear.features, strict=True)
-    found["maps"] = sum(each @ each.T * (linear.powers * own @ linear.powers.T) for own, each in fields)
+    parts = [each @ each.T * (linear.powers * own @ linear.powers.T) for own, each in fields]
+    found = {"maps": np.sum(parts, axis=0)}
     modes = [name for own in prior.sources for name in own]
     kinds = [name if name in ROOM else name.split()[0].split("_")[0] for name in modes]
     names = np.array(["maps"] * len(prior.budget.sky_wide) + [_SOURCES.get(each, each) for each in kinds])

@@ -60,6 +60,6 @@ class Curvature(Component):
                 each.emission * np.exp(value * log_x**2)
                 for each, value in zip(seen, values.flat, strict=True)
             )
-            return seen[0]._replace(emission=sum(parts))
+            return seen[0]._replace(emission=sum(parts, xr.DataArray(0.0)))
 
         world.look = curved

@@ -166,7 +166,7 @@ def _each_time(draft: Draft, form: _Form, x: Floats, coefficient: Parameter) -> 
 
 
 @compiled
-def _with_slopes(formula: Formula, coefficients: Array) -> tuple[Array, Array]:
+def _with_slopes(formula: Formula, coefficients: Floats) -> tuple[Array, Array]:
     def spectrum(own: Array) -> Array:
         return formula({"coefficient": own})
 

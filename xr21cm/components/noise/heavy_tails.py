@@ -47,7 +47,7 @@ class _HeavyTails(NoiseLaw):
         return stats.gennorm(shape, scale=math.exp((math.lgamma(1 / shape) - math.lgamma(3 / shape)) / 2))
 
     def density(self, parameters: list[Parameter]) -> Density:
-        inside(*parameters)
+        inside(parameters[0])
         return cast(Density, self.function)
 
     def natural_edges(self, name: str) -> tuple[float, ...]:
