@@ -165,8 +165,10 @@ def posterior_dataset(model: Model, target: Target, run: Run) -> xr.Dataset:
     problem, rng = model.problem, target.rng
     best, max_log_likelihood = target.maximum(run.z, run.log_likelihood)
     chosen = _draws(problem, run, rng)
-    values = in_batches(partial(_values, problem), np.vstack([run.z, best]), 4096)
-    derived, features = in_batches(partial(_derived, problem), np.vstack([best, run.z[chosen]]), target.batch)
+    values = in_batches(partial(_values.launch, problem), np.vstack([run.z, best]), 4096)
+    derived, features = in_batches(
+        partial(_derived.launch, problem), np.vstack([best, run.z[chosen]]), target.batch
+    )
     draws = _parameter_variables(model, {key: each[chosen] for key, each in values.items()})
     points = _points(model, run, {key: each[:-1] for key, each in values.items()}, rng)
     found = {

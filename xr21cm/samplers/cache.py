@@ -63,7 +63,7 @@ def load(path: Path, arguments: PyTreeDef) -> Compiled | None:
 def store(path: Path, program: Compiled) -> None:
     """Write `program`, and drop those that were used longest ago to stay within `MAX_BYTES`."""
     # A program that came out of JAX's own cache has lost its machine code, so that cache is left in charge.
-    if jax.config.jax_compilation_cache_dir:
+    if jax.config.values["jax_compilation_cache_dir"]:
         return
     with suppress(Exception):
         code, _, results = serialize_executable.serialize(program)

@@ -15,15 +15,15 @@ from jax.stages import Compiled, Lowered
 from jax.tree_util import PyTreeDef
 from jax.typing import ArrayLike
 
-from xr21cm.core.quantities import Floats
 from xr21cm.samplers import cache
-from xr21cm.samplers.problem import Problem
+from xr21cm.samplers.problem import Problem, Tensor
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 # Together these cut compile time on a CPU threefold, and the code runs as fast.
-_CPU_OPTIONS = {"xla_cpu_use_fusion_emitters": False, "xla_backend_optimization_level": 1}
+_CPU_OPTIONS: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False, "xla_backend_optimization_level": 1}
+_CPU_OPTIONS["xla_cpu_prefer_vector_width"] = 512  # a tenth faster, where there is AVX-512
 _SOURCE = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.rglob("*.py"))))).digest()
 
 
@@ -50,7 +50,7 @@ class _Signature(NamedTuple):
     @classmethod
     def of(cls, tree: object) -> "_Signature":
         leaves, structure = jax.tree.flatten(tree)
-        context = jax.config.jax_enable_x64, jax.config.jax_default_device
+        context = jax.config.jax_enable_x64, jax.config.jax_default_device  # type: ignore[attr-defined]
         return cls(structure, tuple(map(jax.typeof, leaves)), context)
 
     def blank(self) -> Any:
@@ -75,12 +75,8 @@ def _probe(problem: Problem, z: Array) -> object:
         return kept, features, problem.misfits(features)
 
     found, tangents = jax.jvp(stages, (z,), (z,))
-    return (
-        found,
-        tangents,
-        problem.weights(z, found[2]),
-        jax.value_and_grad(problem.log_likelihood, (0, 1))(z, found[2]),
-    )
+    slopes = jax.value_and_grad(problem.log_likelihood, (0, 1))(z, found[2])
+    return found, tangents, slopes, problem.weights(z, found[2])
 
 
 @functools.lru_cache(32)
@@ -124,6 +120,11 @@ def _program(function: Callable[..., object], signature: _Signature) -> Future[C
     return future
 
 
+@jax.tree_util.register_static
+class Count(int):
+    """An argument that is part of the compiled program."""
+
+
 class compiled(Generic[P, R]):
     """`jax.jit` for a function that the host calls with positional arguments, with the cache on disk."""
 
@@ -148,7 +149,7 @@ def either(condition: ArrayLike, one: R, other: R) -> R:
     return jax.tree.map(functools.partial(jnp.where, condition), one, other)
 
 
-def in_batches(function: Callable[[Floats], R], points: Floats, size: int) -> R:
+def in_batches(function: Callable[[Any], object], points: Tensor, size: int) -> Any:
     """Apply `function` to batches of one fixed size, so that it compiles once, and join the results.
 
     Given a program's `launch`, all the batches make one round trip.

@@ -6,14 +6,16 @@ which are cheap to change and may be pinned very tightly, then the outer ones, t
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.typing import NDArray
 
 Values = Mapping[str, Array]
+Tensor: TypeAlias = NDArray[Any] | Array  # on the host or on the device
 
 
 def static(**options: Any) -> Any:
@@ -56,7 +58,7 @@ class Transform:
     log: bool = static(default=False)
     shift: Any = 0.0  # taken from the exponential
 
-    def __call__(self, z: Array, first: int = 0) -> Array:
+    def __call__(self, z: Tensor, first: int = 0) -> Array:
         if self.start is None:
             return jnp.asarray(self.location)
         start = self.start - first
@@ -87,44 +89,44 @@ class Problem:
         """The entries of `z` that are neither inner nor of the noise."""
         return slice(self.inner, self.dimension - self.noise)
 
-    def values(self, z: Array, inner: Array | None = None) -> dict[str, Array]:
+    def values(self, z: Tensor, inner: Tensor | None = None) -> dict[str, Array]:
         """The parameters at `z`. Passing `inner` apart keeps derivatives off the other parameters."""
         return {
             transform.name: transform(z if inner is None or (transform.start or 0) >= self.inner else inner)
             for transform in self.transforms
         }
 
-    def bounded(self) -> Any:
+    def bounded(self) -> NDArray[np.bool_]:
         """Which entries of `z` stand for parameters with bounded priors."""
         free = [each for each in self.transforms if each.start is not None]
         return np.repeat([each.bounded for each in free], [each.location.size for each in free])
 
-    def hold(self, z: Array) -> tuple[Any, ...]:
+    def hold(self, z: Tensor) -> tuple[Any, ...]:
         values = self.values(z)
         return self.held or tuple(block.hold(values) for block in self.blocks)
 
-    def holding(self, z: Array) -> "Problem":
+    def holding(self, z: Tensor) -> "Problem":
         """This problem for points that share the outer parameters of `z`, so that its model runs once."""
         return replace(self, held=self.hold(z))
 
-    def features(self, z: Array, held: tuple[Any, ...], inner: Array | None = None) -> tuple[Any, ...]:
+    def features(self, z: Tensor, held: tuple[Any, ...], inner: Tensor | None = None) -> tuple[Any, ...]:
         values = self.values(z, inner)
         return tuple(block.features(values, own) for block, own in zip(self.blocks, held, strict=True))
 
     def misfits(self, features: tuple[Any, ...]) -> tuple[Array, ...]:
         return tuple(block.misfit(own) for block, own in zip(self.blocks, features, strict=True))
 
-    def residuals(self, z: Array, held: tuple[Any, ...] | None = None) -> tuple[Array, ...]:
+    def residuals(self, z: Tensor, held: tuple[Any, ...] | None = None) -> tuple[Array, ...]:
         return self.misfits(self.features(z, self.hold(z) if held is None else held))
 
-    def weights(self, z: Array, misfits: tuple[Array, ...]) -> Array:
+    def weights(self, z: Tensor, misfits: tuple[Array, ...]) -> Array:
         values = self.values(z)
         pairs = zip(self.blocks, misfits, strict=True)
         return jnp.concatenate(
             [jnp.broadcast_to(block.weights(values, own), own.shape) for block, own in pairs]
         )
 
-    def log_likelihood(self, z: Array, misfits: tuple[Array, ...] | None = None) -> Array:
+    def log_likelihood(self, z: Tensor, misfits: tuple[Array, ...] | None = None) -> Array:
         """The log-likelihood at `z`. A model that gives NaN there is ruled out."""
         values = self.values(z)
         pairs = zip(self.blocks, self.residuals(z) if misfits is None else misfits, strict=True)
@@ -132,6 +134,6 @@ class Problem:
         return jnp.where(jnp.isnan(total), -jnp.inf, total)
 
 
-def log_prior(z: Any) -> Any:
+def log_prior(z: Tensor) -> Any:
     """The standard normal density along the last axis, for NumPy or JAX arrays."""
     return -0.5 * (z * z).sum(-1) - 0.9189385332046727 * z.shape[-1]

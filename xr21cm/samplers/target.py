@@ -1,27 +1,29 @@
-"""The lie of a posterior: its modes, its maximum, and the residuals that shape it."""
+"""The posterior as the samplers see it: its modes, its maximum, and the residuals that shape it."""
 
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
+from numpy.typing import NDArray
 
 from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import Floats
 from xr21cm.samplers.compiling import compiled, in_batches
-from xr21cm.samplers.modes import scan
 from xr21cm.samplers.modes.levenberg_marquardt import LeastSquares, least_squares
-from xr21cm.samplers.problem import Problem, log_prior
+from xr21cm.samplers.modes.scan import scan
+from xr21cm.samplers.problem import Problem, Tensor, log_prior
 from xr21cm.samplers.proposal.gaussian_mixture import Mixture
 
 STARTS = 16  # in a batch
 _JACOBIAN_VALUES = 2**25  # in a batch, which bounds its memory
 _NEGLIGIBLE = 12.0  # nats below the best mode
+MATTERS = 6.5  # nats below the best mode, or 0.15% of its mass
 _SAME_MODE = 0.2  # in z
 
 
 class Modes(NamedTuple):
-    z: Floats
+    z: Floats  # (mode, dimension)
     log_mass: Floats  # by Laplace's method, up to a constant; the largest comes first
     covariance: Floats  # of the best mode
 
@@ -36,14 +38,21 @@ def _note(found: _Found, ends: LeastSquares) -> bool:
     for mass, z, root in zip(masses, ends.z, ends.root, strict=True):
         known = any(np.abs(z - other[1]).max() < _SAME_MODE and mass < other[0] + 1 for other in found)
         if np.isfinite(mass) and not known:
-            news |= not found or mass > found[0][0] - 4
+            news |= not found or mass > found[0][0] - MATTERS
             found.append((mass, z, root))
             found.sort(key=lambda mode: -mode[0])
     return news
 
 
+def require_finite(log_likelihood: Floats) -> None:
+    if not np.isfinite(log_likelihood).any():
+        raise InputError(
+            "The likelihood is NaN or zero everywhere that was tried. Check the model and priors."
+        )
+
+
 @compiled
-def _log_likelihoods(problem: Problem, z: Any) -> Any:
+def _log_likelihoods(problem: Problem, z: Floats) -> jax.Array:
     return jax.vmap(problem.log_likelihood)(z)
 
 
@@ -53,7 +62,7 @@ class Target:
     def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
         self.problem, self.rng, self.calls = problem, rng, 0
         self.modes: Modes | None = None
-        self.outline: Mixture | None = None  # of the outer parameters, from a scan
+        self.tails: Mixture | None = None  # of the outer parameters, from a scan
         self._peak: tuple[Floats, tuple[Floats, float]] | None = None  # the last points, and their maximum
 
     @cached_property
@@ -67,21 +76,25 @@ class Target:
         return self.row_count > 0 and self.problem.differentiable
 
     @property
-    def walks(self) -> bool:
+    def gradient_free(self) -> bool:
         """Whether the outer parameters move without gradients, which are too costly or do not exist."""
         return self.problem.costly or not self.row_count
 
     @property
     def batch(self) -> int:
-        """Points in a compiled call: few enough for a CPU's cache, or enough to fill a GPU."""
+        """Independent points in a compiled call: few enough for a CPU's cache, or enough to fill a GPU."""
         if jax.default_backend() == "cpu":
             return 128
         return int(np.clip(2**26 // max(self.row_count, self.problem.dimension**2 * 16), 128, 2048))
 
+    def seed(self) -> int:
+        """A seed for a compiled program's random numbers."""
+        return int(self.rng.integers(2**62))
+
     def log_likelihoods(self, z: Floats, batch: int | None = None) -> Floats:
         """ln L at each point."""
         self.calls += len(z)
-        return in_batches(partial(_log_likelihoods, self.problem), z, batch or self.batch)
+        return in_batches(partial(_log_likelihoods.launch, self.problem), z, batch or self.batch)
 
     def least_squares(
         self,
@@ -90,78 +103,72 @@ class Target:
         tolerance: float,
         steps: int,
         *,
-        to_middle: bool,
-        reweight: bool = True,
+        to_middle: bool = False,
+        anchors: Floats | None = None,
+        held: Floats | None = None,
     ) -> LeastSquares:
-        """Descend from `STARTS` points, with a `pull` to the middle of the prior or to each start."""
-        return self.least_squares_to(starts, starts * (not to_middle), pull, tolerance, steps, reweight)
+        """Descend from each start, with a `pull` to the prior's middle, to its anchor, or else to itself.
 
-    def least_squares_to(
-        self,
-        starts: Floats,
-        anchors: Floats,
-        pull: float,
-        tolerance: float,
-        steps: int,
-        reweight: bool = True,
-    ) -> LeastSquares:
-        """Descend from each start, with a `pull` to its own anchor."""
+        `held` gives each start's pull to itself in a first descent, whose end then stands for the start.
+        """
         size = min(STARTS, max(_JACOBIAN_VALUES // max(self.row_count * self.problem.dimension, 1), 1))
+        descend, goals = partial(least_squares.launch, self.problem), 0 * starts if to_middle else anchors
 
-        def batch(pairs: Floats) -> LeastSquares:
-            return least_squares(self.problem, pairs[:, 0], pairs[:, 1], pull, tolerance, steps, reweight)
+        def batch(own: NDArray[np.intp]) -> LeastSquares:
+            z: Tensor = starts[own]
+            if held is not None:
+                # Robust weights lead most starts into one valley, and plain least squares finds others.
+                z = descend(z, z, held[own], (own % 2 == 0) | (not to_middle), (15 * tolerance, 30)).z
+            return descend(
+                z, z if goals is None else goals[own], np.full(size, pull), own >= 0, (tolerance, steps)
+            )
 
-        result = in_batches(batch, np.stack([starts, anchors], axis=1), size)
-        self.calls += int(result.calls.sum())
+        result = in_batches(batch, np.arange(len(starts)), size)
+        self.calls += int(result.calls.sum()) * (1 if held is None else 2)
         return result
 
     def slopes(self, points: Floats) -> LeastSquares:
-        """The weighted Jacobians at `STARTS` points."""
-        return self.least_squares(points, 1.0, 0.0, 1, to_middle=False)
+        """The weighted Jacobians at `points`."""
+        return self.least_squares(points, 1.0, 0.0, 1)
 
     def find_modes(self, least_batches: int, most_batches: int) -> Modes:
-        """Search from random starts until several batches in a row add no mode that matters, then scan."""
-        found: _Found = []
-        last_news, robust = 0, False
-        for number in range(most_batches):
-            starts = self.rng.standard_normal((STARTS, self.problem.dimension))
-            starts[:, : self.problem.inner] *= self.rng.uniform(0.3, 1, (STARTS, 1))
-            if not self.problem.differentiable:
-                starts[:, self.problem.inner :] = 0
+        """Descend from batches of random starts, and then scan the outer parameters.
+
+        Free descents nearly all slide into one basin while the noise is large. So each is first held near its
+        start. The more distinct ends there are, the more starts it takes to have seen them all.
+        """
+        problem, found, last_news, number = self.problem, _Found(), 0, 0
+        wanted = least_batches
+        while number < min(wanted, most_batches):
+            count = min(max(wanted - number, 2), 4)
+            starts = self.rng.standard_normal((count * STARTS, problem.dimension))
+            starts[:, problem.inner :] *= problem.differentiable
+            held = 30 ** self.rng.random(len(starts))
             if self._peak and not number:
-                starts[0] = self._peak[1][0]
-            if robust and number % 2:
-                # Robust weights lead most starts into one valley, and plain least squares finds others.
-                starts = self.least_squares(starts, 1.0, 0.02, 80, to_middle=True, reweight=False).z
-            ends = self.least_squares(starts, 1.0, 0.02, 80, to_middle=True)
-            robust = np.unique(ends.weights[0]).size > len(self.problem.blocks)
-            if _note(found, ends):
+                starts[0], held[0] = self._peak[1][0], 1e4
+            if _note(found, self.least_squares(starts, 1.0, 0.02, 80, to_middle=True, held=held)):
                 last_news = number
-            if number + 1 >= max(least_batches, 2 * (last_news + 1)):
-                break
-        if not found:
-            raise InputError(
-                "The likelihood is NaN or zero everywhere that was tried. Check the model and priors."
-            )
-        if not self.walks and self.problem.inner + self.problem.noise < self.problem.dimension:
-            self._scan(found, max(least_batches // 4, 1))
+            number += count
+            heights = 1 + (np.diff([mode[0] for mode in found]) < -1).sum()
+            wanted = max(least_batches, 2 * heights, 2 * last_news + 2)
+        require_finite(np.array([mode[0] for mode in found]))
+        if not self.gradient_free and (outer := problem.outer.stop - problem.inner):
+            self._scan(found, max(least_batches // 8, 1 if outer < 5 else 2))
         masses, points, roots = map(np.array, zip(*found, strict=True))
-        kept = masses > masses[0] - _NEGLIGIBLE
-        spread = np.linalg.inv(roots[0])
+        kept, spread = masses > masses[0] - _NEGLIGIBLE, np.linalg.inv(roots[0])
         self.modes = Modes(points[kept], masses[kept], spread @ spread.T)
         return self.modes
 
     def _scan(self, found: _Found, least: int) -> None:
-        """Add the modes that scans from the heaviest lead to, until that one stays the heaviest."""
-        for number in range(least + 3):
-            mass, best, _ = found[0]
-            here = self.slopes(np.tile(best, (STARTS, 1)))
-            starts, self.outline = scan.promising(
-                self.problem, best, here.jacobian[0], here.weights[0], STARTS, self.batch, self.rng
-            )
-            self.calls += scan.CALLS
-            _note(found, self.least_squares(starts, 1.0, 0.02, 80, to_middle=True))
-            if number + 1 >= least and found[0][0] < mass + 1:
+        """Add the modes that scans lead to, until `least` in a row add none that matters."""
+        quiet = 0
+        for _ in range(4 * least + 2):
+            modes = np.array([mode[1] for mode in found])
+            peaks, self.tails, calls = scan(self.problem, modes, self.slopes(modes[:1]), self.batch, self.rng)
+            self.calls += calls
+            ends = self.least_squares(peaks[:STARTS], 1.0, 0.02, 80, to_middle=True)
+            quiet = 0 if _note(found, ends) else quiet + 1
+            if quiet >= least:
                 break
 
     def rows(self, points: Floats) -> Floats:
@@ -190,11 +197,10 @@ class Target:
         spaced = order[np.geomspace(1, max(len(z) / 4, 1), STARTS - len(modes)).astype(int) - 1]
         starts = np.concatenate([z[spaced], modes])
         best = z[order[0]], float(log_likelihood[order[0]])
-        for pull in (3e-2, 1e-4) if self.searchable or self.problem.inner or self.problem.noise else ():
-            ends = self.least_squares(starts, pull, 2e-3, 30, to_middle=False)
-            starts, top = np.asarray(ends.z), np.argmax(ends.log_likelihood)
-            if ends.log_likelihood[top] > best[1]:
-                best = starts[top], float(ends.log_likelihood[top])
+        if self.searchable or self.problem.inner or self.problem.noise:
+            ends = self.least_squares(starts, 1e-4, 2e-3, 30, held=np.full(STARTS, 3e-2))
+            if ends.log_likelihood[top := np.argmax(ends.log_likelihood)] > best[1]:
+                best = np.asarray(ends.z[top]), float(ends.log_likelihood[top])
         return best if self.searchable else self._polish(*best)
 
     def _polish(self, z: Floats, log_likelihood: float) -> tuple[Floats, float]:

@@ -1,25 +1,20 @@
 """The evidence from a proposal's draws and from Markov chains together (Meng and Wong 1996).
 
 Importance sampling alone cannot see mass that the proposal misses. The chains do visit it, and the time that
-they spend there corrects the estimate.
+they spend there corrects the estimate. With ratios r = prior x likelihood / proposal and n draws for
+each point of a chain, Z is the value at which the shares r / (r + n Z) of all points add up to the chains'
+count.
 """
 
 from typing import NamedTuple
 
+import jax
 import numpy as np
 from scipy.special import ndtr
 
 from xr21cm.core.quantities import Floats
-from xr21cm.samplers.mcmc.chains import Kernel
+from xr21cm.samplers.mcmc.chains import Chains
 from xr21cm.samplers.proposal.atlas import Atlas, Weighed
-
-
-class Round(NamedTuple):
-    """Each chain's position, and the draws that it could then jump to, on (chain, 1 + draw)."""
-
-    z: Floats
-    log_likelihood: Floats
-    log_ratio: Floats
 
 
 class Estimate(NamedTuple):
@@ -32,23 +27,28 @@ class Estimate(NamedTuple):
     stranded: float  # the share of chains that never came near the proposal
 
 
-def play(chains: Kernel, atlas: Atlas, rounds: int, draws: int) -> list[Round]:
-    """In each round the chains move, and then choose among their position and fresh draws by weight.
+def play(chains: Chains, atlas: Atlas, rounds: int, draws: int) -> Weighed:
+    """Each chain's position after a move, and the draws that it could jump to: (round, chain, 1 + draw).
 
-    The jumps keep the posterior invariant, and share the chains among separate modes in proportion to mass.
+    A chain picks among them by weight, which keeps the posterior invariant (Andrieu, Doucet and Holenstein
+    2010), and shares the chains among separate modes in proportion to mass.
     """
-    count, rng = len(chains.z), chains.target.rng
-    fresh = Weighed(
-        *(part.reshape(rounds, count, draws, *part.shape[1:]) for part in atlas.draw(rounds * count * draws))
-    )
-    played = []
-    for number in range(rounds):
+    shape = rounds, len(chains.z), draws
+    fresh = Weighed(*(part.reshape(shape + part.shape[1:]) for part in atlas.draw(int(np.prod(shape)))))
+    gumbel = chains.target.rng.gumbel(size=(*shape[:2], 1 + draws))
+    scores = np.asarray(fresh.log_ratio) + gumbel[..., 1:]
+    offers = np.take_along_axis(fresh.z, scores.argmax(axis=2)[..., None, None], axis=2)[:, :, 0]
+    visits = []
+    for offer, bars in zip(offers, scores.max(axis=2) - gumbel[..., 0], strict=True):
         chains.move()
-        pairs = zip(atlas.weigh(chains.z), fresh, strict=True)
-        played.append(Round(*(np.concatenate([own[:, None], new[number]], axis=1) for own, new in pairs)))
-        z, _, log_ratio = played[-1]
-        chains.z = z[np.arange(count), np.argmax(log_ratio + rng.gumbel(size=log_ratio.shape), axis=1)]
-    return played
+        weighed, chains.z = atlas.jump(chains.z, offer, bars)
+        visits.append(weighed)
+    own = jax.tree.map(lambda *parts: np.stack(parts)[:, :, None], *jax.device_get(visits))
+    return joined(own, fresh, axis=2)
+
+
+def joined(first: Weighed, second: Weighed, axis: int = 0) -> Weighed:
+    return Weighed(*(np.concatenate(pair, axis) for pair in zip(first, second, strict=True)))
 
 
 def _posterior_share(log_ratio: Floats, log_evidence: float, draws: int) -> Floats:
@@ -56,13 +56,12 @@ def _posterior_share(log_ratio: Floats, log_evidence: float, draws: int) -> Floa
     return 0.5 + 0.5 * np.tanh((log_ratio - log_evidence - np.log(draws)) / 2)
 
 
-def estimate(played: list[Round]) -> Estimate:
+def estimate(played: Weighed) -> Estimate:
     """The bridge estimate. Its error comes from the scatter between chains, so it allows for correlation."""
-    log_ratio = np.stack([each.log_ratio for each in played])
+    log_ratio = np.asarray(played.log_ratio)
     rounds, count, draws = *log_ratio.shape[:2], log_ratio.shape[2] - 1
     finite = log_ratio[np.isfinite(log_ratio)]
     low, high = (finite.min() - 30, finite.max() + 30) if finite.size else (-1.0, 1.0)
-    # The estimate is the value at which the shares add up to the number of points that the chains gave.
     while (middle := (low + high) / 2) not in (low, high) and high - low > 1e-5:
         too_low = _posterior_share(log_ratio, middle, draws).sum() > rounds * count
         low, high = (middle, high) if too_low else (low, middle)
@@ -84,26 +83,26 @@ def estimate(played: list[Round]) -> Estimate:
     )
 
 
-def independent_points(played: list[Round], weights: Floats) -> float:
+def independent_points(played: Weighed, weights: Floats) -> float:
     """How many independent points would give means as precise, going by the scatter between chains."""
-    z = np.nan_to_num(np.stack([each.z for each in played]), posinf=0, neginf=0) * (weights > 0)[..., None]
+    z = np.nan_to_num(played.z, posinf=0, neginf=0) * (weights > 0)[..., None]
     offsets = z - np.tensordot(weights, z, 3)
     variance = np.tensordot(weights, offsets**2, 3)
     scatter = (np.einsum("rcd,rcdp->cp", weights, offsets) ** 2).sum(axis=0)
     return float((variance / np.maximum(scatter, 1e-300)).min())
 
 
-def spread_error(played: list[Round], weights: Floats, columns: slice) -> float:
+def spread_error(played: Weighed, weights: Floats, columns: slice) -> float:
     """The largest relative error of a posterior deviation, from the scatter between chains."""
-    values = np.nan_to_num(ndtr(np.stack([each.z[..., columns] for each in played])))
+    values = np.nan_to_num(ndtr(played.z[..., columns]))
     squares = (values - np.tensordot(weights, values, 3)) ** 2
     variances = np.tensordot(weights, squares, 3)
     influence = np.einsum("rcd,rcdp->cp", weights, squares - variances)
     return float((np.linalg.norm(influence, axis=0) / (2 * variances + 1e-300)).max(initial=0))
 
 
-def tail_index(played: list[Round]) -> float:
+def tail_index(played: Weighed) -> float:
     """Hill's estimate of the Pareto index of the draws' weights. Above 0.7, they alone are not enough."""
-    ordered = np.sort(np.concatenate([each.log_ratio[:, 1:].ravel() for each in played]))
+    ordered = np.sort(played.log_ratio[..., 1:].ravel())
     tail = ordered[-int(3 * np.sqrt(ordered.size)) :]
     return float(tail[1:].mean() - tail[0]) if np.isfinite(tail[0]) else np.inf

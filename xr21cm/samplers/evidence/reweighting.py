@@ -27,7 +27,7 @@ def thinned(run: Run, count: int, rng: np.random.Generator) -> Run:
         run,
         z=run.z[kept],
         log_likelihood=run.log_likelihood[kept],
-        weights=copies[kept],
+        weights=copies[kept].astype(float),
         diagnostics={**run.diagnostics, "independent_points": size},
         log_likelihood_birth=None,
     )

@@ -1,12 +1,13 @@
 """Hamiltonian moves along the posterior's curved sheet. They use no chart, so they can test one.
 
-A point moves on the graph of its weighted residuals by the RATTLE integrator, with a check that each step
-can be undone (Lelievre, Rousset and Stoltz 2019). A step that fails, or that rises above an energy drawn at
-the start, is replaced by a reversal, which leaves the posterior exactly invariant.
+A point moves on the graph (x, r(x)) of the weighted residuals. Its potential is -ln p + ln det(1 + J J^T)/2,
+whose second term undoes the graph's area. The integrator is RATTLE, with a check that each step can be undone
+(Lelievre, Rousset and Stoltz 2019). A step that fails, or that rises above an energy drawn at the start, is
+replaced by a reversal, which leaves the posterior exactly invariant.
 """
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,11 +15,15 @@ from jax import Array
 from jax.scipy.linalg import solve_triangular
 
 from xr21cm.samplers.compiling import compiled, either
-from xr21cm.samplers.problem import Problem, log_prior
+from xr21cm.samplers.mcmc.metropolis import Tuning
+from xr21cm.samplers.problem import Problem, Tensor, log_prior
 from xr21cm.samplers.proposal.chart import Projection, make_projection
 
 _CHORD_STEPS = 10
-CALLS_PER_STEP = 2 * _CHORD_STEPS + 2
+_STEPS = 6  # in a move
+CALLS_PER_MOVE = (_STEPS + 1) * (2 * _CHORD_STEPS + 2)
+_ACCEPTANCE = 0.87
+_LONGEST_STEP = 0.5
 _TOLERANCE = 0.02  # in deviations of the noise
 
 
@@ -32,28 +37,28 @@ class _Place(NamedTuple):
     log_likelihood: Array
 
 
-def _rows(problem: Problem, projection: Projection, z: Array) -> Array:
-    return projection(problem.features(z, problem.hold(z)))
+class _Graph(NamedTuple):
+    problem: Problem
+    projection: Projection
+    spread: Tensor
+
+    def rows(self, z: Array) -> Array:
+        return self.projection(self.problem.features(z, self.problem.hold(z)))
 
 
-def _place(problem: Problem, projection: Projection, spread: Array, power: Array, z: Array) -> _Place:
-    rows, tangents = jax.vmap(
-        lambda along: jax.jvp(lambda z: _rows(problem, projection, z), (z,), (along,)), 1, (None, 1)
-    )(spread)
-    log_likelihood, gradient = jax.value_and_grad(problem.log_likelihood)(z)
-    identity = jnp.eye(rows.size)
-    lower = jnp.linalg.cholesky(identity + tangents @ tangents.T, symmetrize_input=False)
-    root = solve_triangular(lower, identity, lower=True)
-    potential = jnp.log(jnp.diag(lower)).sum() - power * log_likelihood - log_prior(z)
-    return _Place(
-        z,
-        rows,
-        tangents,
-        root.T @ root,
-        jnp.nan_to_num(power * gradient - z) @ spread,
-        potential,
-        log_likelihood,
-    )
+def _place(graph: _Graph, z: Array) -> _Place:
+    def along(shift: Array) -> tuple[Array, Array]:
+        return (graph.rows(z + graph.spread @ shift),) * 2
+
+    count, directions = len(graph.projection.offset), graph.spread.shape[1]
+    derivative = jax.jacrev if directions > 1.5 * count else jax.jacfwd
+    jacobian, rows = derivative(along, has_aux=True)(jnp.zeros(directions))
+    log_likelihood, gradient = jax.value_and_grad(graph.problem.log_likelihood)(z)
+    lower = jnp.linalg.cholesky(jnp.eye(count) + jacobian @ jacobian.T, symmetrize_input=False)
+    root = solve_triangular(lower, jnp.eye(count), lower=True)
+    potential = jnp.log(jnp.diag(lower)).sum() - log_likelihood - log_prior(z)
+    force = jnp.nan_to_num(gradient - z) @ graph.spread
+    return _Place(z, rows, jacobian, root.T @ root, force, potential, log_likelihood)
 
 
 def _kick(place: _Place, velocity: tuple[Array, Array], impulse: Array) -> tuple[Array, Array]:
@@ -63,14 +68,12 @@ def _kick(place: _Place, velocity: tuple[Array, Array], impulse: Array) -> tuple
     return along - normal @ place.jacobian, velocity[1] + normal
 
 
-def _drift(
-    problem: Problem, projection: Projection, spread: Array, place: _Place, step: tuple[Array, Array]
-) -> tuple[Array, Array]:
+def _drift(graph: _Graph, place: _Place, step: tuple[Array, Array]) -> tuple[Array, Array]:
     """A tangent `step`, returned to the graph along the normals at `place`, and how far it still misses."""
 
     def correct(_: Array, carried: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         shift = step[0] - carried[0] @ place.jacobian
-        miss = _rows(problem, projection, place.z + spread @ shift) - place.rows - step[1] - carried[0]
+        miss = graph.rows(place.z + graph.spread @ shift) - place.rows - step[1] - carried[0]
         return carried[0] + place.inverse @ miss, shift, miss
 
     _, shift, miss = jax.lax.fori_loop(0, _CHORD_STEPS, correct, (0 * step[1], *step))
@@ -84,24 +87,15 @@ class _Flight(NamedTuple):
     accepted: Array
 
 
-def _advance(
-    problem: Problem,
-    projection: Projection,
-    spread: Array,
-    power: Array,
-    z: Array,
-    size: Array,
-    number: Array,
-    flight: _Flight,
-) -> _Flight:
+def _advance(graph: _Graph, z: Array, size: Array, number: Array, flight: _Flight) -> _Flight:
     """One step. Step 0 only finds the place of `z`, so that the program holds one copy of that work."""
     first, (place, velocity, ceiling, accepted) = number == 0, flight
     along, across = _kick(place, velocity, size / 2)
-    shift, miss = _drift(problem, projection, spread, place, (size * along, size * across))
-    new = _place(problem, projection, spread, power, jnp.where(first, z, place.z + spread @ shift))
+    shift, miss = _drift(graph, place, (size * along, size * across))
+    new = _place(graph, jnp.where(first, z, place.z + graph.spread @ shift))
     chord = either(first, velocity, (shift / size, (new.rows - place.rows) / size))
     along, across = _kick(new, chord, jnp.zeros(()))
-    back, back_miss = _drift(problem, projection, spread, new, (-size * along, -size * across))
+    back, back_miss = _drift(graph, new, (-size * along, -size * across))
     final = _kick(new, chord, jnp.where(first, 0, size / 2))
     energy = new.potential + (final[0] @ final[0] + final[1] @ final[1]) / 2
     reversible = jnp.stack([miss, back_miss, jnp.abs(back + shift).max()]).max() < _TOLERANCE
@@ -112,30 +106,31 @@ def _advance(
 
 @compiled
 def constrained_hmc(
-    problem: Problem,
-    rows: Any,
-    spread: Any,
-    power: Any,
-    points: Any,
-    noise: Any,
-    slack: Any,
-    sizes: Any,
-    steps: Any,
-) -> tuple[Any, Any, Any]:
-    """Move each of the `points` by `steps` steps of its own size. Returns z, ln L and the steps accepted.
+    problem: Problem, rows: Tensor, spread: Tensor, points: Tensor, tuning: Tuning, heat: float, seed: int
+) -> tuple[Array, Array, Tuning]:
+    """One move of each of the (chain, dimension) `points`. Returns z, ln L and the next move's step.
 
-    The likelihood is raised to `power`. `spread` is a root of the posterior's covariance. `noise` is standard
-    normal, with an entry for each parameter and row, and `slack` is standard exponential. The outer
-    parameters of a costly problem must not move.
+    `rows` (row, datum) pick the residuals to follow. `spread` (dimension, direction) is a root of the
+    covariance of what moves, which in a costly problem must be the inner parameters alone. `heat` scales the
+    kinetic energy.
     """
-    projection = make_projection(problem, rows * jnp.sqrt(power))
+    projection, directions = make_projection(problem, rows), spread.shape[1]
 
-    def chain(z: Array, noise: Array, slack: Array, size: Array) -> tuple[Array, Array, Array]:
-        setting = problem.holding(z) if problem.costly else problem, projection, spread, power
+    def chain(z: Array, noise: Array) -> tuple[Array, Array, Array]:
+        uniform, velocity = 0.5 + 0.5 * jax.lax.erf(noise[:3] * 0.5**0.5), heat**0.5 * noise[3:]
+        # Now and then a short step, for chains in a tight corner.
+        size = tuning.size * (0.6 + 0.8 * uniform[0]) / jnp.where(uniform[1] < 0.1, 4, 1)
+        slack = -jnp.log(uniform[2])
+        graph = _Graph(problem.holding(z) if problem.costly else problem, projection, spread)
         square = jnp.zeros((len(rows),) * 2)
-        blank = _Place(z, square.sum(0), jnp.zeros((len(rows), z.size)), square, 0 * z, slack, slack)
-        start = _Flight(blank, (noise[: z.size], noise[z.size :]), slack, jnp.zeros((), int))
-        end = jax.lax.fori_loop(0, steps + 1, partial(_advance, *setting, z, size), start)
+        blank = _Place(z, square.sum(0), jnp.zeros((len(rows), directions)), square, z @ spread, slack, slack)
+        start = _Flight(blank, (velocity[:directions], velocity[directions:]), slack, jnp.zeros(()))
+        end = jax.lax.fori_loop(0, _STEPS + 1, partial(_advance, graph, z, size), start)
         return end.place.z, end.place.log_likelihood, end.accepted
 
-    return jax.vmap(chain)(points, noise, slack, sizes)
+    noise = jax.random.normal(jax.random.key(seed), (len(points), 3 + directions + len(rows)))
+    z, log_likelihood, accepted = jax.vmap(chain)(jnp.asarray(points), noise)
+    acceptance = accepted.mean() / _STEPS
+    # Rejections grow about as the square of the step.
+    factor = jnp.sqrt((1 - _ACCEPTANCE) / (1.02 - acceptance)).clip(0.4, 2)
+    return z, log_likelihood, Tuning(jnp.minimum(tuning.size * factor, _LONGEST_STEP), acceptance)

@@ -1,87 +1,130 @@
-"""Chains for a costly model. The outer parameters hop, and the inner ones follow them on a chart."""
+"""Metropolis within Gibbs, for a costly model: a step runs it once, and one of HMC forty times.
 
+The outer parameters take Metropolis steps with the inner ones fixed in a chart's coordinates, so that those
+follow the sheet. The inner ones then take a move of HMC, with the model's output held.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from xr21cm.core.quantities import Floats
-from xr21cm.samplers.mcmc.chains import Chains, from_modes, trail
-from xr21cm.samplers.mcmc.metropolis import LogLikelihood, Metropolis
-from xr21cm.samplers.problem import log_prior
-from xr21cm.samplers.proposal.atlas import FLAT, Atlas, cover, fit_atlas, reached, traversed
-from xr21cm.samplers.proposal.chart import Chart
-from xr21cm.samplers.target import Target
+from xr21cm.samplers.compiling import Count, compiled
+from xr21cm.samplers.mcmc.chains import CHAINS, HamiltonianChains, Pace, trail
+from xr21cm.samplers.mcmc.metropolis import STEPS, Guide, Points, Tuning, metropolis, temper
+from xr21cm.samplers.problem import Problem, Tensor, log_prior
+from xr21cm.samplers.proposal import gaussian_mixture
+from xr21cm.samplers.proposal.atlas import Atlas, fit_atlas
+from xr21cm.samplers.proposal.chart import FLAT, Chart, Coordinates, make_projection, reached, traverse, visit
+from xr21cm.samplers.proposal.cover import cover, traversed
+from xr21cm.samplers.target import Target, require_finite
+from xr21cm.samplers.weights import resampled, thinned
 
-_HOPS = 8  # in a move
-_COOLED = 256  # points for each parameter
-_SCOUTS = 128
-_SCOUT_COPIES = 16
+_COOLED = 512  # points for each parameter
+_TRAINING = 8192  # points
+_SCOUTS, _SCOUT_COPIES = 128, 16
 _SCOUT_REACH = 0.2  # in z, within which a Gaussian is taken to follow the posterior
 _SCOUT_SHARE = 0.2  # of the weight that the mixture is fitted to
 
 
+def _points(inner: int, at: Coordinates, log_likelihood: Tensor) -> Points:
+    """Points whose likelihood is that of the outer parameters, given the inner ones on the chart."""
+    total = log_likelihood + log_prior(at.z[..., :inner]) - at.log_stretch
+    return Points(at.z[..., inner:], jnp.where(jnp.isnan(total), -jnp.inf, total), at.z)
+
+
+class _Start(NamedTuple):
+    """Points on a chart, as `traverse` gives them."""
+
+    problem: Problem
+    rows: Tensor
+    chart: Chart
+    at: Coordinates
+    log_likelihood: Tensor
+
+    def moved(self, batch: int, outer: Array) -> Points:
+        """The first points, with new `outer` parameters."""
+        one = partial(visit, self.problem, make_projection(self.problem, self.rows), self.chart, to_z=True)
+        w = jnp.hstack([self.at.w[: len(outer), : self.problem.inner], outer])
+        return _points(self.problem.inner, *jax.lax.map(one, w, batch_size=batch))
+
+
+@compiled
+def _temper(start: _Start, components: Count, batch: Count, seed: int) -> tuple[Points, Tuning, Array]:
+    points = _points(start.problem.inner, *start[3:])
+    return temper(partial(start.moved, batch), components, points, jax.random.key(seed))
+
+
+@compiled
+def _move(start: _Start, guide: Guide, tuning: Tuning, seed: int) -> tuple[Array, Tuning]:
+    points = _points(start.problem.inner, *start[3:])
+    path, tuning = metropolis(partial(start.moved, CHAINS), guide, points, tuning, jax.random.key(seed))
+    return jnp.where(reached(start.chart, start.at)[:, None], path.z[-1], start.at.z), tuning
+
+
 class GibbsChains:
-    """Stands in for `Chains`, whose every step would run the model some forty times. A hop runs it once."""
+    """Chains that start from tempering. Between calls of `atlas`, each moves independently."""
 
-    def __init__(self, target: Target, batches: int, starts: tuple[int, int], charts: int) -> None:
-        problem, rng = target.problem, target.rng
-        self.target, self.inner = target, problem.inner
-        outer = problem.dimension - self.inner
-        count = target.batch * batches
-        self.metropolis = Metropolis(rng, 16 if self.inner else 48)
-        self.hmc: Chains | None = None
-        self.rows, self.charts, start = np.zeros((0, target.row_count)), [FLAT], np.zeros((1, 0))
-        if self.inner:
-            self.hmc = from_modes(target, target.find_modes(*starts), count)
-            self.rows, z = self.hmc.rows, self.hmc.z
-            patches = cover(target, self.rows, z, np.ones(count), charts)
-            self.charts = [patch.chart for patch in patches]
-            main = max(patches, key=lambda patch: patch.reached.sum())
-            chart, start = main.chart, main.crossing.w[main.reached, : self.inner]
-        else:
-            chart = FLAT
-            if target.searchable:
-                target.find_modes(starts[0], starts[0])
-        typical = start[np.argmin(((start - start.mean(axis=0)) ** 2).sum(axis=1))]
-        size = target.batch * -(-_COOLED * batches * min(outer, 8) // target.batch)
-        cooled = self.metropolis.cool(self._height(chart, typical), size, outer)
-        w = np.hstack([start[rng.integers(len(start), size=len(cooled))], rng.permutation(cooled)])
-        self.cooled = self._to_z(chart, w)
+    # A new proposal empties the thin arms that it was fitted to, and they take tens of rounds to refill.
+    # With 800 independent points, each chain forgets its place six times.
+    pace = Pace(stretch=8, least=16, most=1000, settling=0.25, independent=800, for_tails=0, lag=1.2)
+
+    def __init__(self, target: Target, count: int, starts: tuple[int, int], charts: int) -> None:
+        problem, rng, inner = target.problem, target.rng, target.problem.inner
+        self.target, self.components = target, 16 if inner else 48
+        self.hmc = HamiltonianChains(target, count, starts) if inner else None
+        self.rows, self.charts, w = np.zeros((0, target.row_count)), [FLAT], np.zeros((1, 0))
+        if self.hmc:
+            patches = cover(target, self.hmc.rows, np.asarray(self.hmc.z), np.ones(count), charts)
+            patches.sort(key=lambda patch: -patch.reached.sum())
+            self.rows, self.charts = self.hmc.rows, [patch.chart for patch in patches]
+            w = np.asarray(patches[0].at.w)[patches[0].reached, :inner]
+        elif target.searchable:
+            target.find_modes(2, 2)
+        typical = w[np.argmin(((w - w.mean(axis=0)) ** 2).sum(axis=1))]
+        outer = problem.dimension - inner
+        prior = rng.standard_normal((_COOLED * min(outer, 8) * count // CHAINS, outer))
+        start = self._to_z(np.broadcast_to(typical, (len(prior), inner)), prior)
+        require_finite(start[1])
+        sizes = Count(self.components), Count(target.batch)
+        cooled, self.tuning, temperatures = _temper(
+            _Start(problem, self.rows, self.charts[0], *start), *sizes, target.seed()
+        )
+        target.calls += int(temperatures) * STEPS * len(prior) // 2
+        self.cooled = rng.permutation(np.asarray(cooled.outer))
+        if inner:
+            self.cooled = np.asarray(self._to_z(w[rng.integers(len(w), size=len(prior))], self.cooled)[0].z)
         self.scouts = _scouts(target, self.cooled)
-        self.z = np.resize(self.cooled, (count, problem.dimension))
+        self.z: Tensor = self.cooled[:count]
+        self._tune(self.cooled, np.ones(len(prior)))
 
-    @property
-    def acceptance(self) -> float:
-        return self.metropolis.acceptance
+    def _to_z(self, inner: Floats, outer: Floats) -> tuple[Coordinates, Floats]:
+        return traversed(self.target, self.rows, self.charts[0], np.hstack([inner, outer]), True)
 
-    def _to_z(self, chart: Chart, w: Floats) -> Floats:
-        return traversed(self.target, self.rows, chart, w, True)[0].z if self.inner else w
-
-    def _height(self, chart: Chart, inner: Floats) -> LogLikelihood:
-        """The likelihood of the outer parameters, with the others fixed at `inner` on `chart`."""
-
-        def height(outer: Floats) -> Floats:
-            w = np.hstack([np.broadcast_to(inner, (len(outer), self.inner)), outer])
-            crossing, log_likelihood = traversed(self.target, self.rows, chart, w, True)
-            total = log_likelihood + log_prior(crossing.z[:, : self.inner]) - crossing.log_stretch
-            return np.where(np.isnan(total), -np.inf, total)
-
-        return height
+    def _tune(self, z: Floats, weights: Floats) -> None:
+        rng, extra = self.target.rng, _SCOUT_SHARE * weights.sum() / max(len(self.scouts), 1)
+        weights = np.pad(weights, (0, len(self.scouts)), constant_values=extra)
+        x, weights = thinned(
+            np.vstack([z, self.scouts])[:, self.target.problem.inner :], weights, _TRAINING, rng
+        )
+        self.mixture = gaussian_mixture.fit(x, weights, resampled(x, weights, self.components, rng), 24)
+        self.guide = jax.device_put(Guide(self.mixture, resampled(x, weights, _TRAINING, rng), 1.0))
 
     def move(self) -> None:
         """Move every chain, leaving the posterior invariant."""
-        chart, w, on = self.charts[0], self.z, np.ones(len(self.z), bool)
+        target = self.target
         if self.hmc:
             self.hmc.z = self.z
             self.hmc.move()
-            self.z, chart = self.hmc.z, self.charts[self.target.rng.integers(len(self.charts))]
-            crossing = traversed(self.target, self.rows, chart, self.z, False)[0]
-            if not (on := reached(chart, crossing)).any():
-                return
-            w = crossing.w[on]
-        inner, outer = w[:, : self.inner], w[:, self.inner :]
-        height = self._height(chart, inner)
-        outer = self.metropolis.hop(height, outer, height(outer), _HOPS)[0]
-        self.z = self.z.copy()
-        self.z[on] = self._to_z(chart, np.hstack([inner, outer]))
+            self.z = self.hmc.z
+        setting = target.problem, self.rows, self.charts[target.rng.integers(len(self.charts))]
+        start = _Start(*setting, *traverse.launch(*setting, False, self.z))
+        self.z, self.tuning = _move.launch(start, self.guide, self.tuning, target.seed())
+        target.calls += len(self.z) * (STEPS + 1) * (int(setting[2].steps) + 1)
 
     def first_points(self) -> Floats:
         """Points of the posterior to fit a first proposal to."""
@@ -89,12 +132,12 @@ class GibbsChains:
 
     def atlas(self, z: Floats, weights: Floats, most_charts: int) -> Atlas:
         """Suit the moves to these weighted points, and give a proposal for them."""
-        extra = np.full(len(self.scouts), _SCOUT_SHARE * weights.sum() / max(len(self.scouts), 1))
-        self.metropolis.tune(np.vstack([z, self.scouts])[:, self.inner :], np.concatenate([weights, extra]))
+        if z is not self.cooled:
+            self._tune(z, weights)
         if self.hmc:
             self.hmc.tune(z, weights)
             self.rows = self.hmc.rows
-        atlas = fit_atlas(self.target, self.rows, z, weights, most_charts, self.metropolis.mixture)
+        atlas = fit_atlas(self.target, self.rows, z, weights, most_charts, self.mixture)
         self.charts = atlas.charts
         return atlas
 
@@ -102,7 +145,7 @@ class GibbsChains:
 def _scouts(target: Target, z: Floats) -> Floats:
     """Rough points of the posterior, from least squares with a pull to a draw of the prior.
 
-    They reach the ends of thin arms and the lesser modes, which cooling can lose by chance.
+    They reach the ends of thin arms and the lesser modes, which tempering can lose by chance.
     """
     rng, inner = target.rng, target.problem.inner
     if not target.searchable:
@@ -111,10 +154,10 @@ def _scouts(target: Target, z: Floats) -> Floats:
     anchors = np.hstack([starts[:, :inner], rng.standard_normal(starts[:, inner:].shape)])
     modes = z[:0] if target.modes is None else target.modes.z[: _SCOUTS // 8]
     starts[: len(modes)] = modes
-    ends = target.least_squares_to(starts, anchors, 1.0, 0.1, 40)
+    ends = target.least_squares(starts, 1.0, 0.1, 40, anchors=anchors)
     kept = ends.log_likelihood > np.nanmedian(ends.log_likelihood) - z.shape[1]
     kept &= np.isfinite(ends.root).all(axis=(1, 2))
     precision = ends.root[kept].mT @ ends.root[kept] + np.eye(z.shape[1]) / _SCOUT_REACH**2
     noise = rng.standard_normal((*precision.shape[:2], _SCOUT_COPIES))
     offsets = np.linalg.solve(np.linalg.cholesky(precision).mT, noise).mT
-    return (ends.z[kept, None] + offsets).reshape(-1, z.shape[1])
+    return np.reshape(ends.z[kept, None] + offsets, (-1, z.shape[1]))

@@ -1,103 +1,113 @@
-"""Moves that need no gradient, for parameters that run a costly model and have a standard normal prior.
+"""Metropolis moves that need no gradient, for parameters that run a costly model, and tempering with them.
 
-A mixture of many small Gaussians follows the bends of the posterior, and guides the steps.
+A mixture q of many small Gaussians follows the bends of the posterior. Steps take three forms in turn:
+
+- x' = m + sqrt(1 - s^2) (x - m) + s R e, within a component (m, R) picked by its share of q(x). This is
+  Crank-Nicolson (Cotter et al. 2013), and leaves q invariant, so it is accepted by the change in p / q.
+- A fresh draw from q, which is the same with s = 1.
+- x' = x + g (a - b) for two reference points (ter Braak 2006). It owes nothing to q, and so can leave it.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
-import numpy as np
+import jax
+import jax.numpy as jnp
+from jax import Array
 
-from xr21cm.core.errors import InputError
-from xr21cm.core.quantities import Floats
-from xr21cm.samplers.problem import log_prior
-from xr21cm.samplers.proposal import gaussian_mixture as mixtures
+from xr21cm.samplers.compiling import either
+from xr21cm.samplers.problem import Tensor, log_prior
+from xr21cm.samplers.proposal import gaussian_mixture
 from xr21cm.samplers.proposal.gaussian_mixture import Mixture
-from xr21cm.samplers.weights import flattened, log_sum, systematic_counts
+from xr21cm.samplers.weights import log_sum, tempered
 
-# The log-likelihood of each of many points.
-LogLikelihood = Callable[[Floats], Floats]
-
+STEPS = 8  # in a move
 _ACCEPTANCE = 0.3
-_TRAINING_POINTS = 12_000
 _MAX_TEMPERATURES = 400
 _KEPT_SHARE = 0.4  # of the points, from one temperature to the next
-_COOLING_STEPS = 8
 
 
-class Metropolis:
-    """Metropolis steps of three kinds. Between calls of `tune`, each point moves independently."""
+class Points(NamedTuple):
+    outer: Tensor  # (point, parameter), with a standard normal prior
+    log_likelihood: Tensor
+    z: Tensor  # (point, dimension): the whole position that each stands for
 
+
+class Tuning(NamedTuple):
+    size: Tensor  # the typical s
+    acceptance: Tensor  # of the last Crank-Nicolson step
+
+
+class Guide(NamedTuple):
     mixture: Mixture
+    reference: Tensor  # (point, parameter)
+    power: Tensor | float  # of the likelihood
 
-    def __init__(self, rng: np.random.Generator, components: int) -> None:
-        self.rng, self.components = rng, components
-        self.step, self.acceptance, self.reference = 0.7, 1.0, np.zeros(0)
 
-    def tune(self, points: Floats, weights: Floats, rounds: int = 30) -> None:
-        """Suit the steps to these weighted points."""
-        copies = systematic_counts(weights, _TRAINING_POINTS, self.rng)
-        self.reference = np.repeat(points, copies, axis=0)
-        self.mixture = mixtures.fit_many(
-            points[copies > 0], copies[copies > 0].astype(float), self.components, rounds, self.rng
+def metropolis(
+    evaluate: Callable[[Array], Points], guide: Guide, start: Points, tuning: Tuning, key: Array
+) -> tuple[Points, Tuning]:
+    """The points after each of `STEPS` steps, which leave the tempered posterior invariant."""
+    mixture, reference, power = guide
+    count, dimension = start.outer.shape
+
+    def step(carried: tuple, given: tuple[Array, Array]) -> tuple[tuple, Points]:
+        (points, logs, tuning), (number, noise) = carried, given
+        x, uniform = points.outer, 0.5 + 0.5 * jax.lax.erf(noise[:, dimension:].T * 0.5**0.5)
+        local, blind = number % 2 == 0, number % 4 == 3
+        odds = jnp.where(local, logs, mixture.log_shares)
+        edges = jnp.exp(odds - odds.max(axis=1, keepdims=True)) @ jnp.tri(odds.shape[1]).T
+        own = (edges < edges[:, -1:] * uniform[0, :, None]).sum(axis=1)
+        size = jnp.where(local, jnp.minimum(tuning.size * jnp.exp(1.4 * uniform[1] - 0.7), 1), 1)[:, None]
+        kick = (mixture.roots[own] * noise[:, None, :dimension]).sum(axis=2)
+        guided = mixture.means[own] + jnp.sqrt(1 - size**2) * (x - mixture.means[own]) + size * kick
+        ends = reference[(uniform[:2] * len(reference)).astype(int)]
+        # Half of these move every parameter, and half the one with the largest noise.
+        own_noise = noise[:, :dimension]
+        moved = (own_noise == own_noise.max(axis=1, keepdims=True)) | (uniform[2, :, None] < 0.5)
+        leap = moved * (ends[0] - ends[1]) * jnp.exp(2.8 * uniform[3, :, None] - 2.5)
+        new = evaluate(jnp.where(blind, x + leap, guided))
+        new_logs = mixture.log_components(new.outer)
+        gain = power * (new.log_likelihood - points.log_likelihood) + log_prior(new.outer) - log_prior(x)
+        taken = gain + jnp.where(blind, 0, log_sum(logs) - log_sum(new_logs)) > jnp.log(uniform[4])
+        points, logs = jax.vmap(either)(taken, (new, new_logs), (points, logs))
+        rate = taken.mean(dtype=float)
+        tuning = either(
+            local, Tuning(jnp.minimum(tuning.size * jnp.exp(rate - _ACCEPTANCE), 1), rate), tuning
         )
+        return (points, logs, tuning), points
 
-    def _local(self, points: Floats, logs: Floats) -> Floats:
-        """A Crank-Nicolson step within a nearby component, which leaves the whole mixture invariant."""
-        rng, mixture = self.rng, self.mixture
-        edges = np.cumsum(np.exp(logs - logs.max(axis=1, keepdims=True)), axis=1)
-        own = (edges < edges[:, -1:] * rng.random((len(points), 1))).sum(axis=1)
-        size = np.minimum(self.step * np.exp(rng.uniform(-0.7, 0.7, (len(points), 1))), 1)
-        noise = np.einsum("nij,nj->ni", mixture.roots[own], rng.standard_normal(points.shape))
-        return mixture.means[own] + np.sqrt(1 - size**2) * (points - mixture.means[own]) + size * noise
+    noise = jax.random.normal(key, (STEPS, count, dimension + 5))
+    first = start, mixture.log_components(start.outer), tuning
+    (*_, tuning), path = jax.lax.scan(step, first, (jnp.arange(STEPS), noise))
+    return path, tuning
 
-    def _blind(self, points: Floats) -> Floats:
-        """A symmetric step that owes nothing to the mixture, and so can leave it: differential evolution."""
-        rng, (count, dimension) = self.rng, points.shape
-        ends = self.reference[rng.integers(len(self.reference), size=(2, count))]
-        one = np.arange(dimension) == rng.integers(dimension, size=(count, 1))
-        moved = one | (rng.random((count, 1)) < 0.5)
-        return points + moved * (ends[0] - ends[1]) * np.exp(rng.uniform(-2.5, 0.3, (count, 1)))
 
-    def hop(
-        self, height: LogLikelihood, points: Floats, heights: Floats, steps: int, power: float = 1.0
-    ) -> tuple[Floats, Floats]:
-        """Move the points, leaving the prior times the likelihood to `power` invariant."""
-        rng, logs = self.rng, self.mixture.log_components(points)
-        for number in range(steps):
-            kind = ("local", "draw", "local", "blind")[number % 4]
-            if kind == "draw":
-                trials = rng.permutation(self.mixture.draw(rng, len(points)))
-            else:
-                trials = self._local(points, logs) if kind == "local" else self._blind(points)
-            new, new_logs = height(trials), self.mixture.log_components(trials)
-            with np.errstate(invalid="ignore"):
-                gain = power * (new - heights) + log_prior(trials) - log_prior(points)
-            if kind != "blind":
-                gain += log_sum(logs) - log_sum(new_logs)
-            taken = gain > -rng.exponential(size=len(points))
-            points, heights = np.where(taken[:, None], trials, points), np.where(taken, new, heights)
-            logs = np.where(taken[:, None], new_logs, logs)
-            if kind == "local":
-                self.acceptance = float(taken.mean())
-                self.step = min(self.step * np.exp(self.acceptance - _ACCEPTANCE), 1.0)
-        return points, heights
+def temper(
+    evaluate: Callable[[Array], Points], components: int, start: Points, key: Array
+) -> tuple[Points, Tuning, Array]:
+    """From draws of the prior to as many of the posterior, by sequential Monte Carlo (Del Moral et al. 2006).
 
-    def cool(self, height: LogLikelihood, count: int, dimension: int) -> Floats:
-        """About twice `count` points of the posterior, by sequential Monte Carlo from the prior."""
-        points = self.rng.standard_normal((2 * count, dimension))
-        heights, power = height(points), 0.0
-        if not np.isfinite(heights).any():
-            raise InputError(
-                "The likelihood is NaN or zero everywhere that was tried. Check the model and priors."
-            )
-        for _ in range(_MAX_TEMPERATURES):
-            rise, weights = flattened(heights, _KEPT_SHARE * np.isfinite(heights).sum(), most=1 - power)
-            power += rise
-            self.tune(points, weights, rounds=12)
-            chosen = np.repeat(np.arange(len(points)), systematic_counts(weights, count, self.rng))
-            halfway = self.hop(height, points[chosen], heights[chosen], _COOLING_STEPS // 2, power)
-            end = self.hop(height, *halfway, _COOLING_STEPS // 2, power)
-            points, heights = (np.concatenate(pair) for pair in zip(halfway, end, strict=True))
-            if power >= 1:
-                break
-        return points
+    At each temperature half as many are resampled and moved, and kept both halfway and at the end. Also
+    returns the number of temperatures.
+    """
+    count = len(start.outer) // 2
+
+    def cool(carried: tuple[Points, Tuning, Array, Array]) -> tuple[Points, Tuning, Array, Array]:
+        points, tuning, power, number = carried
+        size = _KEPT_SHARE * jnp.isfinite(points.log_likelihood).sum()
+        rise, weights = tempered(points.log_likelihood, size, 1 - power)
+        edges = jnp.cumsum(weights) / weights.sum()
+        chosen = jnp.searchsorted(edges, (jnp.arange(count) + 0.5) / count)
+        survivors = jax.tree.map(lambda part: part[chosen], points)
+        seeds = survivors.outer[:: count // components][:components]
+        guide = Guide(gaussian_mixture.fit(points.outer, weights, seeds, 12), survivors.outer, power + rise)
+        path, tuning = metropolis(evaluate, guide, survivors, tuning, jax.random.fold_in(key, number))
+        points = jax.tree.map(lambda part: jnp.concatenate([part[STEPS // 2 - 1], part[-1]]), path)
+        return points, tuning, power + rise, number + 1
+
+    first = start, Tuning(jnp.array(0.7, float), jnp.ones(())), jnp.zeros(()), jnp.zeros((), int)
+    points, tuning, _, number = jax.lax.while_loop(
+        lambda carried: (carried[2] < 1 - 1e-12) & (carried[3] < _MAX_TEMPERATURES), cool, first
+    )
+    return points, tuning, number

@@ -1,6 +1,11 @@
-"""Least squares along thin, curved valleys, for many starting points at once."""
+"""Least squares along thin, curved valleys, for many starting points at once.
 
-from typing import Any, NamedTuple
+A step s solves (J^T J + B + damping) s = -J^T r for the weighted residuals r (Levenberg 1944; Marquardt
+1963), where B is the upward part of the residuals' own curvature. The noise is refitted between steps.
+"""
+
+from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +14,7 @@ from jax import Array
 from jax.scipy.linalg import block_diag, cho_solve
 
 from xr21cm.samplers.compiling import compiled
-from xr21cm.samplers.problem import Problem
+from xr21cm.samplers.problem import Problem, Tensor
 
 _CORRECTIONS = 5
 _LONGEST_STEP = 1.5  # in z, beyond which a bounded parameter is flat against its wall
@@ -19,19 +24,19 @@ _NOISE_STEPS = 2.0 * 2.5 ** -np.arange(12)
 class LeastSquares(NamedTuple):
     """Where a descent stands, and the weighted problem at its last linearisation."""
 
-    z: Any
-    log_likelihood: Any
-    jacobian: Any  # (row, parameter), without the noise parameters
-    weights: Any
-    floor: Any  # the weighted residuals that the last step expected to leave
-    root: Any  # triangular, of the precision matrix of the Gaussian that fits here
-    damping: Any
-    gain: Any  # a running mean of the fall in cost that steps promise
-    calls: Any
+    z: Tensor  # (dimension,); in a batch, each field has a first axis for the start
+    log_likelihood: Tensor
+    jacobian: Tensor  # (row, parameter), without the noise parameters
+    weights: Tensor
+    floor: Tensor  # the weighted residuals that the last step expected to leave
+    root: Tensor  # triangular, of the precision matrix of the Gaussian that fits here
+    damping: Tensor
+    gain: Tensor  # a running mean of the fall in cost that steps promise
+    calls: Tensor
 
 
 def _settle_noise(
-    problem: Problem, z: Array, misfits: tuple[Array, ...], pull: Array
+    problem: Problem, z: Tensor, misfits: tuple[Array, ...], pull: Tensor
 ) -> tuple[Array, Array, Array]:
     """Move each noise parameter to its best value on a grid of steps. Returns z, ln L and their widths."""
 
@@ -51,7 +56,7 @@ def _settle_noise(
     return jax.lax.fori_loop(0, problem.noise, improve, (z, jnp.zeros(()), jnp.zeros(problem.noise)))
 
 
-def _bending(problem: Problem, z: Array, multipliers: Array) -> Array:
+def _bending(problem: Problem, z: Tensor, multipliers: Tensor) -> Array:
     """Rows whose squares give the upward curvature that residuals which cannot be removed add to the cost.
 
     It outweighs the Jacobian's own curvature in the softer directions of resolved or badly fitted data.
@@ -70,12 +75,14 @@ def _bending(problem: Problem, z: Array, multipliers: Array) -> Array:
     return jnp.pad((directions * jnp.sqrt(jnp.maximum(curvatures, 0))).T, ((0, 0), (0, free - inner)))
 
 
-def _step(problem: Problem, state: LeastSquares, anchor: Array, pull: Array, reweight: Array) -> LeastSquares:
+def _step(
+    problem: Problem, state: LeastSquares, anchor: Tensor, pull: Tensor, reweight: Tensor
+) -> LeastSquares:
     """One Levenberg-Marquardt step, bent back onto the valley floor by chord iterations."""
     free = problem.dimension - problem.noise
     x, anchor = state.z[:free], anchor[:free]
 
-    def residuals(x: Array) -> tuple[Array, tuple[Array, ...]]:
+    def residuals(x: Tensor) -> tuple[Array, tuple[Array, ...]]:
         misfits = problem.residuals(jnp.concatenate([x, state.z[free:]]))
         return jnp.concatenate(misfits), misfits
 
@@ -84,7 +91,7 @@ def _step(problem: Problem, state: LeastSquares, anchor: Array, pull: Array, rew
     weights = problem.weights(z, tuple(reweight * each for each in misfits))
     jacobian, here = jnp.nan_to_num(jacobian * weights[:, None]), jnp.concatenate(misfits) * weights
 
-    def cost(rows: Array, x: Array) -> Array:
+    def cost(rows: Array, x: Tensor) -> Array:
         return rows @ rows + pull * ((x - anchor) ** 2).sum()
 
     start_cost = cost(here, x)
@@ -122,25 +129,27 @@ def _step(problem: Problem, state: LeastSquares, anchor: Array, pull: Array, rew
 
 @compiled
 def least_squares(
-    problem: Problem, starts: Any, anchors: Any, pull: Any, tolerance: Any, steps: Any, reweight: Any
+    problem: Problem,
+    starts: Tensor,
+    anchors: Tensor,
+    pulls: Tensor,
+    reweight: Tensor,
+    until: tuple[float, int],
 ) -> LeastSquares:
-    """Minimise the weighted squares plus `pull` |z - anchor|^2 from each start, in at most `steps` steps.
+    """Minimise the weighted squares plus pull |z - anchor|^2 from each start, `until` (gain, steps).
 
-    Without `reweight`, no residual is weighted down for being large.
+    Where `reweight` is False, no residual is weighted down for being large.
     """
     rows = jnp.zeros(sum(misfit.size for misfit in jax.eval_shape(problem.residuals, starts[0])))
     jacobian = jnp.zeros((rows.size, problem.dimension - problem.noise))
     zero, root = jnp.zeros(()), jnp.eye(problem.dimension)
-    first = jax.vmap(
-        lambda z: LeastSquares(z, zero, jacobian, rows, rows, root, zero + 1e-3, zero + 1, zero)
-    )(starts)
+    blank = LeastSquares(zero, zero, jacobian, rows, rows, root, zero + 1e-3, zero + 1, zero)
+    first = jax.vmap(lambda z: blank._replace(z=z))(starts)
 
     def unfinished(carried: tuple[Array, LeastSquares]) -> Array:
-        return (carried[0] < steps) & (carried[1].gain > tolerance).any()
+        return (carried[0] < until[1]) & (carried[1].gain > until[0]).any()
 
     def advance(carried: tuple[Array, LeastSquares]) -> tuple[Array, LeastSquares]:
-        return carried[0] + 1, jax.vmap(_step, (None, 0, 0, None, None))(
-            problem, carried[1], anchors, pull, reweight
-        )
+        return carried[0] + 1, jax.vmap(partial(_step, problem))(carried[1], anchors, pulls, reweight)
 
     return jax.lax.while_loop(unfinished, advance, (jnp.zeros((), int), first))[1]

@@ -1,79 +1,101 @@
-"""A scan of the outer parameters' prior, for narrow basins and faint plateaus that chains seldom reach."""
+"""A scan of the outer parameters' prior, for narrow basins and faint plateaus that chains seldom reach.
 
-from functools import partial
-from typing import Any
+The inner parameters are eliminated by linear least squares about the best mode (variable projection; Golub
+and Pereyra 1973), so a point costs one likelihood call and a descent moves only the outer parameters.
+"""
+
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from scipy.special import ndtr
 
 from xr21cm.core.quantities import Floats
-from xr21cm.samplers.compiling import compiled, in_batches
-from xr21cm.samplers.problem import Problem
-from xr21cm.samplers.proposal import gaussian_mixture as mixture
-from xr21cm.samplers.weights import flattened, remoteness, systematic_counts
+from xr21cm.samplers.compiling import Count, compiled, either
+from xr21cm.samplers.modes.levenberg_marquardt import LeastSquares
+from xr21cm.samplers.problem import Problem, Tensor
+from xr21cm.samplers.proposal import gaussian_mixture
+from xr21cm.samplers.proposal.gaussian_mixture import Mixture
+from xr21cm.samplers.weights import remoteness, resampled, tempered, thinned
 
-_DRAWS, _CLIMBERS, _STRIDES = 16_384, 256, 24
-CALLS = _DRAWS + _CLIMBERS * _STRIDES
+_DRAWS, _BEST, _STEPS = 16_384, 32, 20
 _APART = 0.2  # in z
 
 
+class _Profile(NamedTuple):
+    mode: Tensor  # (dimension,)
+    weights: Tensor  # (row,)
+    jacobian: Tensor  # (row, inner), weighted
+    solver: Tensor  # (inner, row): its ridge inverse
+
+
+def _residuals(problem: Problem, profile: _Profile, outer: Array) -> Array:
+    """The inner parameters' step, the `outer` ones and the rows left. Their squares sum to -2 ln p."""
+    z = jnp.asarray(profile.mode).at[problem.outer].set(outer)
+    rows = jnp.concatenate(problem.residuals(z)) * profile.weights
+    step = -profile.solver @ rows
+    return jnp.concatenate([step, outer, rows + profile.jacobian @ step])
+
+
 @compiled
-def _profiled(problem: Problem, weights: Any, jacobian: Any, solver: Any, points: Any) -> tuple[Any, Any]:
-    """Each point's step in the inner parameters by linear least squares, and the cost that is left."""
-    residuals = jax.vmap(lambda z: jnp.concatenate(problem.residuals(z)))(points) * weights
-    steps = -residuals @ solver.T
-    return steps, ((residuals + steps @ jacobian.T) ** 2).sum(axis=1) + (steps**2).sum(axis=1)
+def _scan(
+    problem: Problem, profile: _Profile, draws: Tensor, starts: Tensor, batch: Count
+) -> tuple[Array, ...]:
+    """The cost of each of the `draws`, and the costs and ends of descents from the best and from `starts`."""
+
+    def cost(rows: Array) -> Array:
+        return jnp.nan_to_num((rows * rows).sum(), nan=jnp.inf, posinf=jnp.inf)
+
+    def descend(start: Array) -> tuple[Array, Array]:
+        def step(carried: tuple[tuple[Array, ...], Array, Array], _: None) -> tuple[tuple, None]:
+            best, trial, damping = carried
+            jacobian, rows = jax.jacfwd(lambda x: (_residuals(problem, profile, x),) * 2, has_aux=True)(trial)
+            better = cost(rows) < best[0]
+            best = either(better, (cost(rows), rows[:free], jacobian.T @ jacobian, rows @ jacobian), best)
+            damping *= jnp.where(better, 0.3, 5)
+            move = jnp.linalg.solve(best[2] + damping * identity, best[3])
+            move /= jnp.maximum(jnp.abs(move).max(), 1)
+            return (best, best[1][problem.inner :] - move, damping), None
+
+        free, identity = problem.outer.stop, jnp.eye(start.size)
+        blank = jnp.array(jnp.inf), jnp.zeros(free), identity, 0 * start
+        return jax.lax.scan(step, (blank, start, jnp.array(100.0)), length=_STEPS)[0][0][:2]
+
+    costs = jax.lax.map(lambda outer: cost(_residuals(problem, profile, outer)), draws, batch_size=batch)
+    # Points that have a better neighbour come last, so that one basin does not take every start.
+    best = jnp.asarray(draws)[jnp.argsort(costs)[:1024]]
+    near = sum((column - column[:, None]) ** 2 for column in best.T) < _APART**2 * best.shape[1]
+    chosen = jnp.argsort(jnp.tril(near, -1).any(axis=1))[:_BEST]
+    return costs, *jax.lax.map(descend, jnp.vstack([best[chosen], starts]), batch_size=max(batch // 4, 1))
 
 
-def _best_apart(points: Floats, costs: Floats, count: int) -> Any:
-    """The positions of the `count` lowest costs, passing over points that are close to a better one."""
-    left = np.argsort(costs)[: 8 * _CLIMBERS]
-    chosen: list[int] = []
-    while left.size and len(chosen) < count:
-        chosen.append(left[0])
-        left = left[np.abs(points[left] - points[left[0]]).max(axis=1) > _APART]
-    return np.resize(chosen, count)
+def scan(
+    problem: Problem, modes: Floats, best: LeastSquares, batch: int, rng: np.random.Generator
+) -> tuple[Floats, Mixture, int]:
+    """Distinct peaks, best first, a mixture for the outer parameters' tails, and the calls made.
 
-
-def _outline(draws: Floats, costs: Floats, rng: Any) -> mixture.Mixture:
-    log_likelihood = np.maximum((draws**2).sum(axis=1) - costs, -1e300) / 2
-    weights = flattened(log_likelihood, 300)[1]
-    # A point matters to a deviation by its squared distance from the mean.
-    weights *= remoteness(ndtr(draws), weights)
-    copies = systematic_counts(weights, 1500, rng)
-    return mixture.fit_many(draws[copies > 0], copies[copies > 0].astype(float), 6, 12, rng)
-
-
-def promising(
-    problem: Problem, mode: Floats, jacobian: Floats, weights: Floats, count: int, batch: int, rng: Any
-) -> tuple[Floats, mixture.Mixture]:
-    """`count` good points that lie apart, with the inner parameters refitted from those of `mode`, and an
-    outline of the outer parameters' posterior that favours its tails.
+    `best` is the linearisation at `modes[0]`.
     """
-    inner, outer = slice(problem.inner), problem.outer
-    left, stiffness, right = np.linalg.svd(jacobian[:, inner], full_matrices=False)
-    solver = right.T * (stiffness / (1 + stiffness**2)) @ left.T
-    profiled = partial(_profiled, problem, *jax.device_put((weights, jacobian[:, inner], solver)))
-
-    def refitted(outers: Floats) -> tuple[Floats, Floats]:
-        points = np.tile(mode, (len(outers), 1))
-        points[:, outer] = outers
-        steps, costs = in_batches(profiled, points, batch)
-        points[:, inner] += np.nan_to_num(steps)
-        return points, np.nan_to_num(costs, nan=np.inf) + (outers**2).sum(axis=1)
-
-    points, costs = refitted(rng.standard_normal((_DRAWS, mode[outer].size)))
-    outline = _outline(points[:, outer], costs, rng)
-    kept = _best_apart(points[:, outer], costs, _CLIMBERS)
-    points, costs = points[kept], costs[kept]
-    # A point in a narrow basin looks poor until it has climbed a little.
-    for _ in range(_STRIDES):
-        strides = 10 ** rng.uniform(-1.7, -0.2, points[:, outer].shape)
-        trials, trial_costs = refitted(points[:, outer] + strides * rng.standard_normal(strides.shape))
-        points, costs = (
-            np.where((trial_costs < costs)[:, None], trials, points),
-            np.minimum(trial_costs, costs),
-        )
-    return points[_best_apart(points[:, outer], costs, count)], outline
+    inner, outer, mode = problem.inner, problem.outer, modes[0]
+    jacobian = np.asarray(best.jacobian[0, :, :inner])
+    left, stiffness, right = np.linalg.svd(jacobian, full_matrices=False)
+    profile = _Profile(mode, best.weights[0], jacobian, right.T * (stiffness / (1 + stiffness**2)) @ left.T)
+    draws = rng.standard_normal((_DRAWS, mode[outer].size))
+    # Basins multiply with each parameter, and differ in few. So a start is a known mode, partly redrawn.
+    count = 8 * 2 ** int(np.clip(draws.shape[1], 3, 5)) - _BEST
+    redrawn = rng.random(draws[:count].shape) < rng.uniform(0.2, 1, (count, 1))
+    starts = np.where(redrawn, draws[:count], rng.choice(modes[:8, outer], count))
+    costs, end_costs, ends = _scan(problem, profile, draws, starts, Count(batch))
+    ends = ends[np.argsort(end_costs)]
+    near = np.abs(ends[:, None, outer] - ends[:, outer]).max(axis=2) < _APART
+    ends = ends[~np.tril(near, -1).any(axis=1)]
+    peaks = np.tile(mode, (len(ends), 1))
+    peaks[:, :inner] += ends[:, :inner]
+    peaks[:, outer] = ends[:, outer]
+    masses = tempered(np.maximum((draws**2).sum(axis=1) - costs, -1e300) / 2, 300)[1]
+    # A point matters to a deviation by its squared distance from the mean.
+    points, masses = thinned(draws, masses * remoteness(ndtr(draws), masses), 1500, rng)
+    tails = gaussian_mixture.fit(points, masses, resampled(points, masses, 6, rng), 12)
+    return peaks, tails, _DRAWS + (count + _BEST) * _STEPS

@@ -21,7 +21,7 @@ from xr21cm.samplers.nested.slices import LINES, Path, chain
 from xr21cm.samplers.problem import Problem
 from xr21cm.samplers.result import Run
 from xr21cm.samplers.settings import Nested
-from xr21cm.samplers.target import Target
+from xr21cm.samplers.target import Target, require_finite
 from xr21cm.samplers.weights import log_sum
 
 _ITERATIONS_PER_CALL = 4
@@ -91,8 +91,7 @@ def nest(
     start, advance = _programs(recipe, settings.num_inner_steps, settings.num_delete)
     state, travels = start(arrays, positions), [np.ones((0, positions.shape[1]))]
     dead: list[Any] = []
-    if not np.isfinite(state.particles.loglikelihood).any():
-        raise InputError("The likelihood is NaN or zero at every live point. Check the model and priors.")
+    require_finite(state.particles.loglikelihood)
     faults = ["it stopped at max_iterations; raise that"]
     for _ in range(0, settings.max_iterations, _ITERATIONS_PER_CALL):
         if (
@@ -101,7 +100,7 @@ def nest(
         ):
             faults = [] if dead else ["the likelihood was flat at every live point, so a peak may lie unseen"]
             break
-        state, (particles, travel, calls) = advance(arrays, state, target.rng.integers(2**31))
+        state, (particles, travel, calls) = advance(arrays, state, target.seed())
         dead.append(jax.tree.map(lambda part: part.reshape(-1, *part.shape[2:]), particles))
         travels.append(travel)
         target.calls += int(calls.sum())

@@ -2,76 +2,92 @@
 
 A chart rotates the inner parameters so that the stiffest come first, and solves for those by Gauss-Newton
 steps, given all the others. Its coordinates for them count deviations from that solution. The map is
-triangular, so its Jacobian is exact whether or not the steps converge.
+triangular, so its Jacobian is exact whether or not the steps converge. With c the solution
+and L L^T = 1 + J^T J there, they are w = L^T (stiff - c), so ln |dw / dz| = sum ln diag L.
 """
 
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+import numpy as np
 from jax.scipy.linalg import solve_triangular
+from numpy.typing import NDArray
 
 from xr21cm.samplers.compiling import compiled
-from xr21cm.samplers.problem import Problem
+from xr21cm.samplers.problem import Problem, Tensor
 
 MAX_STEPS = 6
+_REACH = 6.0  # deviations from a chart's solution, beyond which a point is off the chart
 
 
 class Chart(NamedTuple):
-    anchor: Any  # (inner,) a point on the sheet
-    basis: Any  # (inner, inner) directions in columns, stiffest first
-    shear: Any  # (inner, row): how the inner parameters follow what the outer ones do to the rows
-    guess: Any  # (solved, 1 + dimension): the first estimate, linear in the coordinates that are not solved
-    active: Any  # (MAX_STEPS + 1, solved): the directions that each step solves for
-    steps: Any
+    anchor: Tensor  # (inner,) a point on the sheet
+    basis: Tensor  # (inner, inner) directions in columns, stiffest first
+    shear: Tensor  # (inner, row): how the inner parameters follow what the outer ones do to the rows
+    guess: (
+        Tensor  # (solved, 1 + dimension): the first estimate, linear in the coordinates that are not solved
+    )
+    active: Tensor  # (MAX_STEPS + 1, solved): the directions that each step solves for
+    steps: Tensor
+
+
+# The chart of a problem with nothing to solve for.
+FLAT = Chart(np.zeros(0), np.zeros(0), np.zeros(0), np.zeros(0), np.zeros((1, 0), bool), np.array(0))
 
 
 class Projection(NamedTuple):
     """The few combinations of weighted residuals that change fastest, as a map of the features."""
 
-    offset: Array
-    slopes: Any
+    offset: Tensor
+    slopes: Any  # a tree like the features, each with a first axis for the row
 
-    def __call__(self, features: Any) -> Array:
+    def __call__(self, features: Any) -> Tensor:
         pairs = zip(jax.tree.leaves(self.slopes), jax.tree.leaves(features), strict=True)
         return self.offset + sum(own.ravel() @ slope.reshape(len(slope), -1).T for slope, own in pairs)
 
 
-def make_projection(problem: Problem, rows: Array) -> Projection:
+def make_projection(problem: Problem, rows: Tensor) -> Projection:
     """The Projection that gives `rows` @ residuals without forming the residuals."""
     shapes = jax.eval_shape(lambda z: problem.features(z, problem.hold(z)), jnp.zeros(problem.dimension))
 
-    def project(features: Any) -> tuple[Array, Array]:
+    def project(features: Any) -> tuple[Tensor, Tensor]:
         return (rows @ jnp.concatenate(problem.misfits(features)),) * 2
 
     slopes, offset = jax.jacrev(project, has_aux=True)(jax.tree.map(jnp.zeros_like, shapes))
     return Projection(offset, slopes)
 
 
-class Crossing(NamedTuple):
-    z: Any
-    w: Any  # the chart's coordinates
-    log_stretch: Any  # ln |dw / dz|
+class Coordinates(NamedTuple):
+    z: Tensor
+    w: Tensor  # the chart's coordinates
+    log_stretch: Tensor  # ln |dw / dz|
 
 
-def cross(
-    problem: Problem, projection: Projection, chart: Chart, point: Array, held: Any, to_z: Any
-) -> Crossing:
+def reached(chart: Chart, at: Coordinates) -> NDArray[np.bool_]:
+    """Which of the points lie on the chart."""
+    xp = at.w.__array_namespace__()
+    near = (xp.abs(at.w[:, : len(chart.guess)]) < _REACH) | ~chart.active[0]
+    return near.all(axis=1) & xp.isfinite(at.log_stretch)
+
+
+def transform(
+    problem: Problem, projection: Projection, chart: Chart, point: Tensor, held: Any, to_z: bool
+) -> Coordinates:
     """Both coordinates of a `point`, which is given as w if `to_z` and as z otherwise."""
     inner, solved = problem.inner, len(chart.guess)
     if not solved:
-        return Crossing(point, point, jnp.zeros(()))
+        return Coordinates(point, point, jnp.zeros(()))
     origin = chart.anchor - chart.shear @ projection(problem.features(point, held, chart.anchor))
     given = jnp.where(to_z, point[:inner], (point[:inner] - origin) @ chart.basis)
     stiff, directions = chart.active[0], chart.basis[:, :solved]
     soft = jnp.concatenate([jnp.where(stiff, 0, given[:solved]), given[solved:], point[inner:]])
     base = origin + chart.basis @ soft[:inner]
 
-    def rows_at(position: Array) -> tuple[Array, Array]:
+    def rows_at(position: Tensor) -> tuple[Tensor, Tensor]:
         return (projection(problem.features(point, held, base + directions @ position)),) * 2
 
-    def step(number: Array, carried: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+    def step(number: Tensor, carried: tuple[Tensor, Tensor, Tensor]) -> tuple[Tensor, Tensor, Tensor]:
         position, deviations, log_stretch = carried
         active, released = chart.active[number], chart.active[number] & ~chart.active[number + 1]
         jacobian, rows = jax.jacfwd(rows_at, has_aux=True)(position)
@@ -94,21 +110,23 @@ def cross(
         0, chart.steps, step, (first, 0 * first, jnp.zeros(()))
     )
     z = jnp.where(to_z, jnp.concatenate([base + directions @ position, point[inner:]]), point)
-    return Crossing(z, soft.at[:solved].add(deviations), log_stretch)
+    return Coordinates(z, soft.at[:solved].add(deviations), log_stretch)
 
 
 def visit(
-    problem: Problem, projection: Projection, chart: Chart, point: Array, to_z: Any
-) -> tuple[Crossing, Array]:
-    """`cross`, with the log-likelihood."""
+    problem: Problem, projection: Projection, chart: Chart, point: Tensor, to_z: bool
+) -> tuple[Coordinates, Tensor]:
+    """`transform`, with the log-likelihood."""
     # The outer parameters are the same in both coordinates.
     held = problem.hold(point)
-    crossing = cross(problem, projection, chart, point, held, to_z)
-    return crossing, problem.log_likelihood(crossing.z, problem.residuals(crossing.z, held))
+    at = transform(problem, projection, chart, point, held, to_z)
+    return at, problem.log_likelihood(at.z, problem.residuals(at.z, held))
 
 
 @compiled
-def traverse(problem: Problem, rows: Any, chart: Chart, to_z: Any, points: Any) -> tuple[Crossing, Any]:
+def traverse(
+    problem: Problem, rows: Tensor, chart: Chart, to_z: bool, points: Tensor
+) -> tuple[Coordinates, Tensor]:
     """`visit` for a batch of points."""
     projection = make_projection(problem, rows)
     return jax.vmap(lambda point: visit(problem, projection, chart, point, to_z))(points)

@@ -1,119 +1,129 @@
-"""Gaussian mixtures: drawn and evaluated with NumPy or JAX arrays, and fitted to weighted points."""
+"""Gaussian mixtures, evaluated and fitted to weighted points with NumPy or JAX arrays."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from xr21cm.core.quantities import Floats
-from xr21cm.samplers.weights import effective_size, log_sum, moments, systematic_counts
+from xr21cm.samplers.problem import Tensor
+from xr21cm.samplers.weights import effective_size, log_sum, moments, repeat, systematic_counts
 
 
 class Mixture(NamedTuple):
-    log_shares: Any  # (component,)
-    means: Any  # (component, dimension)
-    roots: Any  # (component, dimension, dimension) lower Cholesky factors
-    whiteners: Any  # their inverses
+    log_shares: Tensor  # (component,)
+    means: Tensor  # (component, dimension)
+    roots: Tensor  # (component, dimension, dimension) lower Cholesky factors
+    whiteners: Tensor  # their inverses
 
-    def log_components(self, points: Any) -> Any:
+    def log_components(self, points: Tensor) -> Tensor:
         """Each component's share times its density, as (..., component) logarithms."""
-        xp = points.__array_namespace__()
-        count, dimension = self.means.shape
+        xp, (count, dimension) = points.__array_namespace__(), self.means.shape
         shifts = (self.whiteners @ self.means[..., None]).reshape(-1)
-        white = (points @ self.whiteners.reshape(-1, dimension).T - shifts).reshape(
-            *points.shape[:-1], count, dimension
-        )
-        log_volumes = (
-            xp.log(xp.diagonal(self.roots, axis1=1, axis2=2)).sum(-1) + dimension * np.log(2 * np.pi) / 2
-        )
+        white = points @ self.whiteners.reshape(count * dimension, dimension).T - shifts
+        white = white.reshape(*points.shape[:-1], count, dimension)
+        log_volumes = xp.log(xp.diagonal(self.roots, axis1=1, axis2=2) * (2 * np.pi) ** 0.5).sum(-1)
         return self.log_shares - log_volumes - 0.5 * xp.einsum("...d,...d->...", white, white)
 
-    def log_density(self, points: Any) -> Any:
+    def log_density(self, points: Tensor) -> Tensor:
         return log_sum(self.log_components(points))
 
     def draw(self, rng: np.random.Generator, count: int) -> Floats:
+        """(count, dimension) draws, stratified by component."""
         counts = systematic_counts(np.exp(self.log_shares), count, rng)
         normals = np.split(rng.standard_normal((count, self.means.shape[1])), np.cumsum(counts)[:-1])
         return np.concatenate(
             [mean + own @ root.T for mean, root, own in zip(self.means, self.roots, normals, strict=True)]
         )
 
-
-def from_moments(shares: Any, means: Any, covariances: Any) -> Mixture:
-    roots = np.linalg.cholesky(np.asarray(covariances))
-    return Mixture(
-        np.log(np.asarray(shares) / np.sum(shares)), np.asarray(means), roots, np.linalg.inv(roots)
-    )
+    def padded(self, count: int) -> "Mixture":
+        """The same density with `count` components, so that mixtures share compiled code."""
+        shares = np.pad(self.log_shares, (0, count - len(self.means)), constant_values=-np.inf)
+        return Mixture(shares, *(np.resize(part, (count, *part.shape[1:])) for part in self[1:]))
 
 
-def _denoised(covariance: Floats, size: float, widths: Floats) -> Floats:
-    """A sample covariance without the correlations that its `size` cannot resolve, leaning on `widths`."""
-    covariance = (size * covariance + 3 * np.diag(widths**2)) / (size + 3)
-    deviations = np.sqrt(np.diag(covariance))
-    correlation = covariance / np.outer(deviations, deviations)
+def from_moments(shares: Tensor, means: Tensor, covariances: Tensor) -> Mixture:
+    xp = covariances.__array_namespace__()
+    roots = xp.linalg.cholesky(covariances)
+    return Mixture(xp.log(shares / shares.sum() + 1e-300), means, roots, xp.linalg.inv(roots))
+
+
+def alike(covariances: Tensor, sizes: Tensor, variances: Floats) -> Floats:
+    """For many dimensions: a covariance from n points counts n / (n + dimension^2), and their mean the rest.
+
+    That mean leans on a first guess of the `variances`, and drops correlations that are within their errors.
+    """
+    size = sizes.sum()
+    common = (np.tensordot(sizes, covariances, 1) + 3 * np.diag(variances)) / (size + 3)
+    scale = np.sqrt(np.outer(np.diag(common), np.diag(common)))
+    correlation = common / scale
     kept = correlation**3 / (correlation**2 + (1 - correlation**2) ** 2 / size + 1e-300)
-    variances, directions = np.linalg.eigh(kept)
+    spectrum, directions = np.linalg.eigh(kept)
     # The sample still knows best how thin its thinnest directions are.
-    variances = np.maximum(variances, 0.7 * np.einsum("ij,ik,kj->j", directions, correlation, directions))
-    return (directions * variances) @ directions.T * np.outer(deviations, deviations)
+    spectrum = np.maximum(spectrum, 0.7 * (directions * (correlation @ directions)).sum(axis=0))
+    trust = (sizes / (sizes + len(common) ** 2) * (sizes < 0.999 * size))[:, None, None]
+    return trust * covariances + (1 - trust) * ((directions * spectrum) @ directions.T * scale)
 
 
-def fit(points: Floats, weights: Floats, seeds: Floats, widths: Floats, rounds: int) -> Mixture:
-    """Expectation-maximisation from components at `seeds`. Those with few points lean on a common shape."""
-    dimension, size = points.shape[1], effective_size(weights)
+def thin(covariances: Tensor, sizes: Tensor) -> Tensor:
+    """For curved ridges: adding a little of the shapes' harmonic mean keeps each whole, but not fat."""
+    xp, dimension = covariances.__array_namespace__(), covariances.shape[-1]
+    counts = xp.maximum(sizes, 1)[:, None, None]
+    precisions = xp.linalg.inv(covariances + 0.01 * xp.eye(dimension) / counts)
+    return covariances + dimension * xp.linalg.inv(xp.average(precisions, 0, sizes**2)) / counts
+
+
+def fit(points: Tensor, weights: Tensor, seeds: Tensor, rounds: int, guess: Floats | None = None) -> Mixture:
+    """Expectation-maximisation (Dempster, Laird and Rubin 1977) of (point, dimension) `points`.
+
+    A component starts at each of the `seeds`. Their shapes are held `alike` if there is a `guess` of the
+    variances, and are else left `thin`.
+    """
+    xp, size = points.__array_namespace__(), effective_size(weights)
     mean, covariance = moments(points, weights)
-    common = _denoised(covariance, size, widths)
-    mixture = from_moments(np.ones(len(seeds)), (mean + seeds) / 2, [common] * len(seeds))
-    for _ in range(rounds if len(seeds) > 1 else 1):
-        logs = mixture.log_components(points)
-        memberships = np.exp(logs - log_sum(logs)[:, None]).T * weights
-        memberships = memberships[memberships.sum(axis=1) > 1e-3 * weights.sum()]
-        shares = memberships.sum(axis=1) / memberships.sum()
-        means, covariances = map(np.array, zip(*(moments(points, own) for own in memberships), strict=True))
-        common = _denoised(np.tensordot(shares, covariances, 1), size, widths)
-        trust = (shares * size / (shares * size + dimension**2))[:, None, None] * (len(shares) > 1)
-        mixture = from_moments(shares, means, trust * covariances + (1 - trust) * common)
-    return mixture
+    if guess is None:
+        root = xp.linalg.cholesky(covariance + xp.diag(1e-10 * xp.diag(covariance) + 1e-20))
+    else:
+        root = xp.diag(xp.sqrt(xp.diag(covariance) + 3 * guess / size))
+    white, starts = ((each - mean) @ xp.linalg.inv(root).T for each in (points, seeds))
+    weights = weights * size / weights.sum()
 
+    def shrunk(covariances: Tensor, sizes: Tensor) -> Tensor:
+        return (
+            thin(covariances, sizes)
+            if guess is None
+            else alike(covariances, sizes, guess / np.diag(root) ** 2)
+        )
 
-def fit_many(points: Floats, weights: Floats, most: int, rounds: int, rng: np.random.Generator) -> Mixture:
-    """Expectation-maximisation with up to `most` components, each free to be thin in its own direction."""
-    dimension, size = points.shape[1], effective_size(weights)
-    mean, covariance = moments(points, weights)
-    root = np.linalg.cholesky(covariance + np.diag(1e-10 * np.diag(covariance) + 1e-20))
-    # With a column of ones, the products of pairs make each half of a round one matrix product.
-    white = np.column_stack([np.ones(len(points)), np.linalg.solve(root, (points - mean).T).T])
-    row, column = np.triu_indices(dimension + 1)
-    products = white[:, row] * white[:, column]
-    weighted = products * (weights * size / weights.sum())[:, None]
-    count = int(np.clip(size / (8 * dimension), 1, most))
-    seeds = white[rng.choice(len(points), count, p=weights / weights.sum()), 1:]
-    logs = 2 * seeds @ white[:, 1:].T - (seeds**2).sum(axis=1, keepdims=True)
-    for _ in range(rounds):
-        memberships = np.exp(np.maximum(logs - logs.max(axis=0), -60).astype(np.float32))
-        packed = (memberships / memberships.sum(axis=0)) @ weighted
-        packed = packed[packed[:, 0] >= min(dimension / 2, packed[:, 0].max())]
-        sums = np.zeros((len(packed), dimension + 1, dimension + 1))
-        sums[:, row, column] = sums[:, column, row] = packed
-        sizes, means = sums[:, :1, :1], sums[:, 0, 1:] / sums[:, 0, :1]
-        scatter = sums[:, 1:, 1:] - sizes * means[:, :, None] * means[:, None]
-        # Leaning on the harmonic mean of the shapes keeps a component whole without fattening it.
-        rough = (scatter + 0.01 * np.eye(dimension)) / sizes
-        common = np.linalg.inv(np.average(np.linalg.inv(rough), axis=0, weights=sizes.ravel() ** 2))
-        covariances = (scatter + dimension * common) / sizes
-        shift = np.concatenate([-means[..., None], np.broadcast_to(np.eye(dimension), scatter.shape)], axis=2)
-        form = shift.mT @ np.linalg.solve(covariances, shift)
-        form[:, 0, 0] += np.linalg.slogdet(covariances)[1] - 2 * np.log(sizes.ravel())
-        logs = (form[:, row, column] * np.where(row == column, -0.5, -1)) @ products.T
-    return from_moments(sizes.ravel(), mean + means @ root.T, root @ covariances @ root.T)
+    def improve(mixture: Mixture) -> Mixture:
+        logs = mixture.log_components(white)
+        memberships = xp.exp(xp.maximum(logs - logs.max(1, keepdims=True), -60))
+        memberships = (memberships * (weights / memberships.sum(1))[:, None]).T
+        sizes = memberships.sum(1)
+        means = memberships @ white / sizes[:, None]
+        squares = (memberships[:, None] * white.T).reshape(means.size, len(white)) @ white
+        covariances = (
+            squares.reshape(mixture.roots.shape) / sizes[:, None, None] - means[..., None] * means[:, None]
+        )
+        sizes = xp.where(
+            sizes >= xp.minimum(len(mean) / 2 if guess is None else 1e-3 * size, sizes.max()), sizes, 0
+        )
+        return from_moments(sizes, means, shrunk(covariances, sizes))
 
-
-def product(first: Mixture, second: Mixture) -> Mixture:
-    """The mixture of two independent runs of coordinates."""
-    pairs = np.indices((len(first.means), len(second.means))).reshape(2, -1)
-    split = first.means.shape[1]
-    means = np.hstack([first.means[pairs[0]], second.means[pairs[1]]])
-    roots = np.zeros((*means.shape, means.shape[1]))
-    roots[:, :split, :split], roots[:, split:, split:] = first.roots[pairs[0]], second.roots[pairs[1]]
-    return Mixture(
-        first.log_shares[pairs[0]] + second.log_shares[pairs[1]], means, roots, np.linalg.inv(roots)
+    first = (
+        xp.eye(len(mean)) / 2 if guess is None else shrunk(moments(white, weights)[1][None], size[None])[0]
     )
+    mixture = from_moments(xp.ones(len(seeds)), starts, xp.tile(first, (len(seeds), 1, 1)))
+    shares, means, roots, whiteners = repeat(rounds, improve, mixture)
+    return Mixture(shares, mean + means @ root.T, root @ roots, whiteners @ xp.linalg.inv(root))
+
+
+def defended(fitted: Mixture, *others: tuple[float, Mixture]) -> Mixture:
+    """The filled components of `fitted`, wider copies of them, and `others` at their weights."""
+    kept = Mixture(*(part[fitted.log_shares > -100] for part in fitted))
+    widening = (1 + 3 / max(kept.means.shape[1], 1) ** 0.5) ** 0.5
+    wider = kept._replace(roots=kept.roots * widening, whiteners=kept.whiteners / widening)
+    parts = [
+        (np.log(weight) + each.log_shares, *each[1:]) for weight, each in [(1, kept), (0.1, wider), *others]
+    ]
+    log_shares, *rest = map(np.concatenate, zip(*parts, strict=True))
+    return Mixture(log_shares - log_sum(log_shares), *rest)
