@@ -1,6 +1,6 @@
 """The study of Dorigo Jones et al. 2023: joint fits with an emulator and its model, at five noise levels.
 
-    python examples/emulator_study.py                      # the shipped emulator
+    python examples/emulator_study.py                      # the shipped emulator of "physical"
     python examples/emulator_study.py --network FOLDER     # a globalemu network trained on ARES
 
 The paper's kind of network is in github.com/htjb/validating_posteriors.
@@ -20,7 +20,7 @@ parser.add_argument("--noise", type=float, nargs="+", default=[5, 10, 25, 50, 25
 parser.add_argument("--output", type=Path, default=Path("emulator_study"))
 args = parser.parse_args()
 
-fast = emulator.load(args.network, physics="ares") if args.network else emulator.load()
+fast = emulator.load(args.network, physics="ares") if args.network else emulator.load(physics="physical")
 galaxies = astro.mock_uvlf(physics=fast.physics)
 data = {mk / 1e3: [astro.mock_spectrum(noise=mk / 1e3, physics=fast.physics), galaxies] for mk in args.noise}
 table = xr21cm.validate_emulator(data, fast)

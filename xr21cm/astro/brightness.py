@@ -22,6 +22,8 @@ from xr21cm.core.quantities import Floats
 
 _EINSTEIN_A = 2.85e-15
 _T_STAR = 0.068
+LINE_STRENGTH = 3 * cosmology.PLANCK * cosmology.LIGHT_SPEED**3 * _EINSTEIN_A
+LINE_STRENGTH /= 32 * np.pi * cosmology.BOLTZMANN * (1e6 * cosmology.LINE_FREQ) ** 2
 
 # Spin-exchange rates against temperature in K. With atoms in 1e-12 cm^3/s (Zygelman 2005), and with
 # electrons in 1e-9 cm^3/s (Furlanetto & Furlanetto 2007).
@@ -75,9 +77,7 @@ def _suppression(a: Array) -> Array:
 
 def _depth(table: Tables, gas: State, spin: Array) -> Array:
     """tau = 3 h c^3 A_10 n_HI / (32 pi k nu^2 T_S H)."""
-    strength = 3 * cosmology.PLANCK * cosmology.LIGHT_SPEED**3 * _EINSTEIN_A
-    strength /= 32 * np.pi * cosmology.BOLTZMANN * (1e6 * cosmology.LINE_FREQ) ** 2
-    return strength * table.density / table.hubble * (1 - gas.hydrogen) / spin
+    return LINE_STRENGTH * table.density / table.hubble * (1 - gas.hydrogen) / spin
 
 
 def spin_temperature(table: Tables, gas: State, lyman_alpha: ArrayLike, background: ArrayLike) -> Array:

@@ -14,7 +14,7 @@ from xr21cm.astro.ingredients import Names
 from xr21cm.astro.model import OWNER
 from xr21cm.astro.parameters import CONSTANTS, LIMITS, PRIORS, UNITS, Limits, check_priors, fiducial, priors
 from xr21cm.astro.physics import Physics, as_physics, described_in
-from xr21cm.core.conventions import ATTRIBUTES
+from xr21cm.core.conventions import ATTRIBUTES, label
 from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import Floats, in_units
 from xr21cm.models.priors import Prior
@@ -84,7 +84,9 @@ def _stacked_histories(tables: model.Tables, **params: Array) -> Array:
 
 def _unstacked(stacked: xr.DataArray) -> xr.Dataset:
     found = stacked.to_dataset("history")
-    return found.assign({name: each.assign_attrs(_HISTORIES[str(name)]) for name, each in found.items()})
+    return label(
+        found.assign({name: each.assign_attrs(_HISTORIES[str(name)]) for name, each in found.items()})
+    )
 
 
 def global_signal(

@@ -67,7 +67,7 @@ class Solution(NamedTuple):
     params: Values
     sources: Sources
     gas: gas.State
-    early: recombination.History
+    early: recombination.History | None  # where an ingredient has changed it
 
 
 def defaults(physics: Physics) -> dict[str, float]:
@@ -133,9 +133,9 @@ def solve(medium: Medium, given: Values) -> Solution:
         return [own for own in rates if own is not None]
 
     start = jnp.array([params["start_temperature"], *medium.gas.start_ionised])
-    early = usual = recombination.history(cosmology.Universe())
+    early = None
     if rates := cooling(recombination.REDSHIFTS):
-        early = recombination.history(cosmology.Universe(), sum(rates))
+        early, usual = (recombination.history(cosmology.Universe(), each) for each in (sum(rates), 0.0))
         changes = [
             (starless.START @ new) / (starless.START @ old) for new, old in zip(early, usual, strict=True)
         ]
@@ -184,9 +184,8 @@ def histories(tables: Tables, **params: Array) -> dict[str, Array]:
     found |= {"filling_factor": filling, "signal_temperature": (1 - filling) * (tables.at.matrix @ signal)}
     if tables.dark_ages is not None:
         chosen, matrix = tables.dark_ages
-        early = starless.histories(
-            matrix, cosmology.Universe(), solved.early, medium.brightness.optically_thin
-        )
+        history = solved.early or recombination.history(cosmology.Universe())
+        early = starless.histories(matrix, cosmology.Universe(), history, medium.brightness.optically_thin)
         early = {**early, "bulk_ionised_fraction": early["ionised_fraction"]}
         found = {name: jnp.where(chosen, early.get(name, 0.0), late) for name, late in found.items()}
     bulk = jnp.minimum(found["bulk_ionised_fraction"], 1)

@@ -53,6 +53,7 @@ _PROBES = {
 }
 
 
+@jax.jit
 def _predictions(tables: tuple[model.Medium | None, dict[str, Any]], **params: Array) -> Arrays:
     """The model of each kind of data. The gas is solved once for all of them."""
     medium, by_kind = tables

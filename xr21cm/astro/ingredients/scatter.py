@@ -15,7 +15,7 @@ from xr21cm.models.priors import Uniform
 
 
 class Scatter(Ingredient):
-    parameters: ClassVar = {"sigma_UV": Parameter(Uniform(0.1, 2.0), 0.5, (0.05, 3.0), "mag")}
+    parameters: ClassVar = {"sigma_UV": Parameter(Uniform(0.2, 2.0), 0.5, (0.05, 3.0), "mag")}
     alters_gas, alters_galaxies = False, True
 
     def scatter(self, params: Values) -> Array:

@@ -1,0 +1,49 @@
+"""Can a radio background or extra cooling explain the EDGES spectrum as well as a flattened Gaussian does?
+
+python examples/edges_exotic.py figure1_plotdata.csv [--output FOLDER]
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+
+import xr21cm
+
+MODELS = {
+    "foreground alone": {"signal": None},
+    "flattened Gaussian": {"signal": "flattened-gaussian"},
+    "radio background": {"signal": "astro", "ingredients": ["radio"]},
+    "extra cooling": {"signal": "astro", "ingredients": ["extra-cooling"]},
+}
+
+parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+parser.add_argument("spectrum")
+parser.add_argument("--foreground", default="edges-linear")
+parser.add_argument("--precision", type=float, default=0.3, help="of ln Z")
+parser.add_argument("--output", type=Path, default=Path("edges_exotic"))
+args = parser.parse_args()
+args.output.mkdir(parents=True, exist_ok=True)
+
+ds = xr21cm.spectra.read(args.spectrum)
+figure, axes = plt.subplots(len(MODELS), 2, figsize=(10, 10), sharex=True, layout="constrained")
+for (name, model), (left, right) in zip(MODELS.items(), axes, strict=True):
+    start = time.process_time()
+    fit = ds.reach.fit(foreground=args.foreground, precision=args.precision, **model)
+    residual = 1000 * float((fit.antenna_temperature - fit.model_temperature).std())
+    print(
+        f"\n{name}: ln Z = {fit.log_evidence:.1f} +- {fit.log_evidence_error:.1f}, residuals {residual:.1f} mK"
+    )
+    print(f"converged: {bool(fit.converged)}, in {time.process_time() - start:.0f} s of CPU")
+    fit.reach.plot_residuals(ax=right)
+    left.set_title(name)
+    if model["signal"]:
+        trough = fit.signal_temperature.median("draw")
+        print(f"trough: {trough.min():.2f} K at {trough.idxmin():.1f} MHz")
+        print(
+            fit.reach.summary().filter(regex="^(?!coefficient)", axis=0)[["2.5%", "50%", "97.5%"]], flush=True
+        )
+        fit.reach.plot_signal(ax=left)
+figure.savefig(args.output / "fits.png")
+print(f"Wrote the figure to {args.output}")
