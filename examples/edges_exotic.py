@@ -32,9 +32,7 @@ for (name, model), (left, right) in zip(MODELS.items(), axes, strict=True):
     start = time.process_time()
     fit = ds.reach.fit(foreground=args.foreground, precision=args.precision, **model)
     residual = 1000 * float((fit.antenna_temperature - fit.model_temperature).std())
-    print(
-        f"\n{name}: ln Z = {fit.log_evidence:.1f} +- {fit.log_evidence_error:.1f}, residuals {residual:.1f} mK"
-    )
+    print(f"\n{name}: ln Z = {fit.log_evidence:.2f} +- {fit.log_evidence_error:.2f}, rms {residual:.1f} mK")
     print(f"converged: {bool(fit.converged)}, in {time.process_time() - start:.0f} s of CPU")
     fit.reach.plot_residuals(ax=right)
     left.set_title(name)

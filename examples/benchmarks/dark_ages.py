@@ -91,10 +91,8 @@ def main():
             "; ".join(f"{name} {np.abs(own - echo[2])[late].max():.2f}" for name, own in signals.items()),
         )
     for name, ingredients in ("plain model", []), ("every ingredient", list(astro.INGREDIENTS)):
-        each = seconds(ingredients)
-        print(
-            f"{name}: {1e3 * each:.3f} ms, 1/{peers['seconds'] / each:,.0f} of ECHO21's {peers['seconds']:.2f} s"
-        )
+        each, theirs = seconds(ingredients), peers["seconds"]
+        print(f"{name}: {1e3 * each:.3f} ms, 1/{theirs / each:,.0f} of ECHO21's {theirs:.2f} s")
 
 
 if __name__ == "__main__":

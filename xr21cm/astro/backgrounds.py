@@ -7,6 +7,7 @@ The radio background is that of the ingredient "radio".
 
 from typing import NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -27,7 +28,7 @@ class XrayTables(NamedTuple):
 def xray_tables(low: Floats, high: Floats, steps: int = timeline.STEPS) -> XrayTables:
     """What `xray_intensity` takes, for bands from `low` to `high` keV."""
     nodes = timeline.nodes(steps)
-    log_energy, width = quadrature.gauss(*np.log(xrays.BAND), 96)
+    log_energy, width = quadrature.gauss(np.log(xrays.BAND[0]), np.log(xrays.BAND[1]), 96)
     energy = np.exp(log_energy)
     # Each emitted energy lands in a band for one span of time, since it is seen at that energy times a.
     first, last = (
@@ -45,7 +46,8 @@ def xray_tables(low: Floats, high: Floats, steps: int = timeline.STEPS) -> XrayT
 
 def xray_intensity(table: XrayTables, solved: Solution) -> Array:
     """erg/s/cm^2 per square degree in each band. The gas between galaxies is transparent to these photons."""
-    return (table.response @ solved.sources.xrays) @ xrays.escaping(table.opacity, solved.params["logN_HI"])
+    by_energy = jnp.dot(table.response, solved.sources.xrays)
+    return by_energy @ xrays.escaping(table.opacity, solved.params["logN_HI"])
 
 
 def radio_tables(freq: Floats, steps: int = timeline.STEPS) -> Floats:

@@ -10,6 +10,7 @@ from typing import Any, Self
 import jax
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from xr21cm.astro.cosmology import LINE_FREQ
 from xr21cm.astro.ingredients import INGREDIENTS, switched_on
@@ -46,7 +47,7 @@ class ModelSignal(Signal):
         return super().__call__(**{name: value for name, value in values.items() if name not in idle})
 
 
-def coordinate(name: str, values: Any) -> xr.Variable:
+def coordinate(name: str, values: ArrayLike) -> xr.Variable:
     """A number or a list of numbers as the coordinate `name`. A labelled array keeps its own dimension."""
     numbers = in_units(values, _COORDINATES[name]["units"], name)
     if numbers.ndim > 1 or numbers.size == 0:
@@ -66,7 +67,9 @@ def redshifts(freq: Floats, z_range: tuple[float, float], owner: str) -> Floats:
     return np.clip(LINE_FREQ / freq - 1, *z_range)
 
 
-def spectral_axis(z: Any, freq: Any, default: Floats, z_range: tuple[float, float], owner: str) -> xr.Dataset:
+def spectral_axis(
+    z: ArrayLike | None, freq: ArrayLike | None, default: Floats, z_range: tuple[float, float], owner: str
+) -> xr.Dataset:
     """The coordinates `z` and `freq`, along whichever was given."""
     if z is not None and freq is not None:
         raise InputError("Both z and freq were given. Give one of them.")
@@ -104,7 +107,9 @@ def refuse_unknown(params: Parameters, known: Collection[str]) -> None:
     stray = [str(name) for name in getattr(params, "keys", tuple)() if name not in known]
     if isinstance(params, xr.Dataset):
         own = {dim for name in params if name in known for dim in params[name].dims}
-        holds_results = not set(params.dims) <= own or {"log_likelihood", "signal_temperature"} & set(stray)
+        holds_results = (
+            not set(params.dims) <= own or "log_likelihood" in stray or "signal_temperature" in stray
+        )
     else:
         holds_results = hasattr(params, "columns")
     for name in stray:
@@ -144,7 +149,7 @@ def columns(params: Parameters, names: Iterable[str]) -> dict[str, xr.DataArray]
     return given
 
 
-def _numbers(name: str, value: Any) -> Floats:
+def _numbers(name: str, value: ArrayLike) -> Floats:
     if hasattr(value, "unit"):
         return in_units(value, UNITS.get(name, "1").replace("Msun", "solMass"), name)
     try:
@@ -154,12 +159,12 @@ def _numbers(name: str, value: Any) -> Floats:
 
 
 @cache
-def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+def _compiled(function: Callable[..., jax.Array]) -> Callable[..., jax.Array]:
     return jax.jit(jax.vmap(lambda tables, params: function(tables, **params), in_axes=(None, 0)))
 
 
 def in_blocks(
-    function: Callable[..., Any], tables: Any, keep: int | None = None
+    function: Callable[..., jax.Array], tables: object, keep: int | None = None
 ) -> Callable[[dict[str, Floats]], Floats]:
     """`function(tables, **scalars)` as a float64 function of equal-length columns.
 
@@ -174,8 +179,8 @@ def in_blocks(
             on_device = jax.device_put(tables) if count > size else tables
             for start in range(0, count, size):
                 rows = np.minimum(np.arange(start, start + size), count - 1)
-                block = _compiled(function)(on_device, {name: value[rows] for name, value in params.items()})
-                block = np.asarray(block) if keep is None else np.asarray(block)[:, :keep]
+                found = _compiled(function)(on_device, {name: value[rows] for name, value in params.items()})
+                block = np.asarray(found) if keep is None else np.asarray(found)[:, :keep]
                 if start == 0:
                     result = np.empty((count, *block.shape[1:]))
                 result[start : start + size] = block[: count - start]
@@ -199,7 +204,7 @@ def evaluate(
         )
     sizes = dict(axes.sizes)
 
-    def on_arrays(*arrays: Any) -> Floats:
+    def on_arrays(*arrays: ArrayLike) -> Floats:
         full = np.broadcast_arrays(*arrays)
         flat = {name: _numbers(name, array).ravel() for name, array in zip(limits, full, strict=True)}
         for name, values in flat.items():

@@ -77,7 +77,7 @@ def _suppression(a: Array) -> Array:
 
 def _depth(table: Tables, gas: State, spin: Array) -> Array:
     """tau = 3 h c^3 A_10 n_HI / (32 pi k nu^2 T_S H)."""
-    return LINE_STRENGTH * table.density / table.hubble * (1 - gas.hydrogen) / spin
+    return (1 - gas.hydrogen) / spin * (LINE_STRENGTH * table.density / table.hubble)
 
 
 def spin_temperature(table: Tables, gas: State, lyman_alpha: ArrayLike, background: ArrayLike) -> Array:

@@ -63,14 +63,14 @@ def sampling(z: Floats, steps: int) -> Sampling:
 
 def filling(table: Tables, at: Sampling, ionising: Array, maximum: Array) -> Array:
     """The filling factor Q at the sampled redshifts."""
-    unbounded = table.unbounded @ ionising
+    unbounded = jnp.asarray(table.unbounded) @ ionising
 
     def spill(before: Array, node: tuple[Array, Array]) -> tuple[Array, Array]:
         """Photons that find no neutral gas are lost."""
         after = jnp.maximum(before * node[1], node[0] - maximum)
         return after, after
 
-    _, spilled = jax.lax.scan(spill, jnp.zeros(()), (unbounded, table.decay))
+    _, spilled = jax.lax.scan(spill, jnp.zeros(()), (unbounded, jnp.asarray(table.decay)))
     spilled = spilled[at.previous] * at.decay
     share = jnp.clip(at.matrix @ unbounded - spilled, 0, maximum)
     return jnp.where(table.stays_ionised & (spilled > 0), maximum, share)

@@ -9,29 +9,33 @@ import jax
 import numpy as np
 import xarray as xr
 from jax import Array
+from numpy.typing import ArrayLike, NDArray
 
 from xr21cm.astro import batches
 from xr21cm.astro.cosmology import LINE_FREQ
 from xr21cm.astro.labelled import PAPER_REDSHIFTS
-from xr21cm.core.errors import InputError, choose
+from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import Floats
+from xr21cm.core.units import factor
 from xr21cm.models.priors import Prior, as_prior
 from xr21cm.models.spectral import Signal
 
-_KELVIN = {"k": 1.0, "mk": 1e-3}
+Function = Callable[..., ArrayLike | tuple[ArrayLike, ArrayLike]]
 
 
 @dataclass(frozen=True, eq=False)
 class External:
     """An outside model, called like `global_signal`. Make one with `wrap`."""
 
-    function: Callable[..., Any]
+    function: Function
     priors: Mapping[str, Prior]
     physics: str
     kelvin_per_unit: float
     scheduler: Any
 
-    def __call__(self, params: batches.Parameters, z: Any = None, *, freq: Any = None) -> xr.DataArray:
+    def __call__(
+        self, params: batches.Parameters, z: ArrayLike | None = None, *, freq: ArrayLike | None = None
+    ) -> xr.DataArray:
         """The signal in K, on the batch dimensions of `params` and then `z` or `freq`."""
         axis = batches.spectral_axis(z, freq, PAPER_REDSHIFTS, batches.ANY_REDSHIFT, self.physics)
         batches.refuse_unknown(params, self.priors)
@@ -56,7 +60,7 @@ class External:
 
         # The callback may run on a thread where float64 is off, and JAX would round to float32 there.
         # Pairs of 32-bit words cross unchanged.
-        def on_words(freq: Any, params: dict[str, Any]) -> Any:
+        def on_words(freq: Array, params: dict[str, Array]) -> NDArray[np.uint32]:
             arrays = jax.tree.map(lambda words: np.array(words).view(float)[..., 0], (freq, params))
             return np.ascontiguousarray(on_host(*arrays))[..., None].view(np.uint32)
 
@@ -85,7 +89,7 @@ class External:
         return self.kelvin_per_unit * np.array(spectra)
 
 
-def _run_one(function: Callable[..., Any], z: Floats, params: dict[str, float]) -> Floats:
+def _run_one(function: Function, z: Floats, params: dict[str, float]) -> Floats:
     order = np.argsort(z)
     try:
         result = function(z[order], **params)
@@ -116,7 +120,7 @@ def _run_one(function: Callable[..., Any], z: Floats, params: dict[str, float]) 
 
 
 def wrap(
-    function: Callable[..., Any],
+    function: Function,
     priors: Mapping[str, Any],
     *,
     units: str,
@@ -148,4 +152,4 @@ def wrap(
     if not callable(function) or not priors:
         raise InputError("wrap needs a function and a prior for each of its parameters.")
     checked = {key: as_prior(value, key) for key, value in priors.items()}
-    return External(function, checked, name, choose("units", units, _KELVIN), scheduler)
+    return External(function, checked, name, factor(units, "K", "The model's signal"), scheduler)

@@ -22,7 +22,11 @@ def _peak_height(log_mass: Floats, z: Floats) -> Floats:
 
 
 def mass_function(log_mass: Floats, z: Floats) -> Floats:
-    """dn/dlnM in Mpc^-3 on (z, mass) (Sheth & Tormen 1999)."""
+    """dn/dlnM in Mpc^-3 on (z, mass) (Sheth & Tormen 1999).
+
+    dn/dlnM = (rho_m / M) |dln sigma/dlnM| 0.3222 sqrt(2 v / pi) (1 + v^-0.3) exp(-v / 2)
+    v = 0.707 (delta_c / (D sigma))^2
+    """
     v = _peak_height(log_mass, z)
     multiplicity = 0.3222 * np.sqrt(2 * v / np.pi) * (1 + v**-0.3) * np.exp(-v / 2)
     return cosmology.MATTER_DENSITY * np.exp(-log_mass) * -_LOG_SIGMA.deriv()(log_mass) * multiplicity
@@ -31,7 +35,8 @@ def mass_function(log_mass: Floats, z: Floats) -> Floats:
 def log_mass_inflow(log_mass: Floats, z: Floats) -> Floats:
     """ln of Mdot dn/dlnM in Msun/yr/Mpc^3, on (z, mass), for finely spaced ascending masses.
 
-    A halo grows so that the number of heavier ones stays fixed (Furlanetto et al. 2017).
+    A halo grows so that the number of heavier ones stays fixed (Furlanetto et al. 2017):
+    Mdot dn/dlnM = M dn(>M)/dt.
     """
     v = _peak_height(log_mass, z)
     change = mass_function(log_mass, z) * (v - 1 + 0.6 / (1 + v**0.3))

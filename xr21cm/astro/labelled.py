@@ -12,7 +12,16 @@ from numpy.typing import ArrayLike
 from xr21cm.astro import batches, luminosity, model, recombination, starless, timeline
 from xr21cm.astro.ingredients import Names
 from xr21cm.astro.model import OWNER
-from xr21cm.astro.parameters import CONSTANTS, LIMITS, PRIORS, UNITS, Limits, check_priors, fiducial, priors
+from xr21cm.astro.parameters import (
+    CONSTANTS,
+    LIMITS,
+    PRIORS,
+    UNITS,
+    Limits,
+    check_priors,
+    optional_values,
+    priors,
+)
 from xr21cm.astro.physics import Physics, as_physics, described_in
 from xr21cm.core.conventions import ATTRIBUTES, label
 from xr21cm.core.errors import InputError
@@ -231,7 +240,7 @@ def signal(physics: str | Physics | None = None, *, ingredients: Names | None = 
         model.signal_temperature,
         priors(own),
         f"astro-{physics}",
-        values={name: value for name, value in fiducial(own).items() if name not in PRIORS},
+        values=optional_values(own),
         units=UNITS,
         prepare=partial(_prepare, physics),
         physics=physics,
@@ -264,7 +273,7 @@ def dark_ages(
     params = {} if params is None else params
     batches.refuse_unknown(params, starless.PARAMETERS)
     values = {name: params.get(name, each.fiducial) for name, each in starless.PARAMETERS.items()}
-    default = np.geomspace(*np.add(recombination.Z_RANGE, 1), 256) - 1
+    default = np.geomspace(1 + recombination.Z_RANGE[0], 1 + recombination.Z_RANGE[1], 256) - 1
     axis = batches.spectral_axis(z, freq, default, recombination.Z_RANGE, _STARLESS)
     run = batches.in_blocks(_stacked_starless, starless.sampling(axis.z.values.ravel()))
     axes = axis.assign_coords(history=list(_STARLESS_HISTORIES))

@@ -110,7 +110,7 @@ def uvlf_tables(
     )
 
 
-def _log_efficiency(log_mass: ArrayLike, logs: Efficiency, params: Values) -> Array:
+def _log_efficiency(log_mass: Array, logs: Efficiency, params: Values) -> Array:
     """ln f_star, from the logarithms of its scale and cap."""
     return jnp.minimum(logs.scale + jnp.log(shape(log_mass, params)), logs.cap)
 
@@ -187,7 +187,7 @@ def _with_scatter(
 
     # One mass at a time keeps a batch in the cache.
     by_point = (jnp.asarray(each)[tables.row].T for each in (tables.log_rate, tables.log_number))
-    rows = tables.log_mass, jnp.log(shape(tables.log_mass, params)), *by_point
+    rows = jnp.asarray(tables.log_mass), jnp.log(shape(tables.log_mass, params)), *by_point
     total, _ = jax.lax.scan(add, jnp.zeros_like(centre), rows)
     return spacing * jnp.sqrt(precision / (2 * np.pi)) * jnp.exp(-normalisation) * total
 
@@ -195,7 +195,7 @@ def _with_scatter(
 def number_density(tables: Tables, **given: Array) -> Array:
     """phi in Mpc^-3 mag^-1 at each point, averaged over its bin. Only `PARAMETERS` must be given."""
     params: dict[str, Any] = {**tables.defaults, **given}
-    ingredients, z = switched_on(tables.ingredients), tables.z
+    ingredients, z = switched_on(tables.ingredients), jnp.asarray(tables.z)
     logs = Efficiency(*map(jnp.log, efficiency_at(z, params, tables.ingredients)))
     lightest = jnp.maximum(tables.log_virial_mass + 1.5 * jnp.log(params["T_min"]), tables.log_cooling_mass)
 
@@ -206,14 +206,14 @@ def number_density(tables: Tables, **given: Array) -> Array:
             params["uv_luminosity"] * params["baryon_fraction"]
         )
 
-    width = jnp.maximum(tables.width, _NARROWEST)
-    bright, faint = target(tables.magnitude - width / 2), target(tables.magnitude + width / 2)
+    middle, width = jnp.asarray(tables.magnitude), jnp.maximum(tables.width, _NARROWEST)
+    bright, faint = target(middle - width / 2), target(middle + width / 2)
     centre, span = (bright + faint) / 2, bright - faint
     if scatters := [own**2 for each in ingredients if (own := each.scatter(params)) is not None]:
         scatter = jnp.sqrt(sum(scatters)) / _MAGNITUDES_PER_E_FOLD
         density = _with_scatter(tables, centre, lightest, logs, params, scatter, span)
     else:
-        offsets, weights = tables.within_bin
+        offsets, weights = map(jnp.asarray, tables.within_bin)
         density = weights @ jax.vmap(
             lambda x: _without_scatter(tables, centre + x * span, lightest, logs, params)
         )(offsets)

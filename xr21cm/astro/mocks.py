@@ -11,7 +11,7 @@ from xr21cm.astro import batches, luminosity, measurements, observations
 from xr21cm.astro.ingredients import Names
 from xr21cm.astro.labelled import global_signal, limits_of, model_of, optical_depth, uvlf
 from xr21cm.astro.observations import optical_depth_data, spectrum_data, uvlf_data
-from xr21cm.astro.parameters import CONSTANTS, FIDUCIAL, PRIORS, UNITS, fiducial
+from xr21cm.astro.parameters import CONSTANTS, FIDUCIAL, PRIORS, UNITS, optional_values
 from xr21cm.astro.physics import Physics
 from xr21cm.astro.published import PLANCK_DEPTH, bouwens2015
 from xr21cm.core.conventions import label
@@ -32,8 +32,7 @@ def _one_model(
         raise InputError("Mock data need one value of each parameter. Select one model from the batch.")
     values: dict = {name: value.item() for name, value in given.items()}
     physics = replace(physics, **{name: values.pop(name) for name in CONSTANTS if name in values})
-    own = {name: value for name, value in fiducial(physics.ingredients).items() if name not in PRIORS}
-    return own | values, physics
+    return optional_values(physics.ingredients) | values, physics
 
 
 def _scattered(values: Floats, deviation: Floats | float, seed: int | None) -> Floats:

@@ -3,6 +3,7 @@
 Stars give `Sources`, those drive the gas, and the gas gives the signal. Ingredients enter at each stage.
 """
 
+from collections.abc import Container
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.typing import NDArray
 
 from xr21cm.astro import (
     brightness,
@@ -25,9 +27,9 @@ from xr21cm.astro import (
 )
 from xr21cm.astro.ingredients import INGREDIENTS, switched_on
 from xr21cm.astro.ingredients.base import Sources, Values
-from xr21cm.astro.parameters import check_range, fiducial
+from xr21cm.astro.parameters import check_range, optional_values
 from xr21cm.astro.physics import PHYSICS, Physics, as_physics
-from xr21cm.core.errors import InputError
+from xr21cm.core.errors import whole_number
 from xr21cm.core.quantities import Floats
 
 OWNER = "the astrophysical model"
@@ -50,7 +52,7 @@ class Medium(NamedTuple):
 class DarkAges(NamedTuple):
     """Which of the redshifts asked for lie before the first stars, and how to reach them."""
 
-    chosen: Any
+    chosen: NDArray[np.bool_]
     matrix: Floats
 
 
@@ -72,15 +74,13 @@ class Solution(NamedTuple):
 
 def defaults(physics: Physics) -> dict[str, float]:
     """The values of everything that need not be given: the constants, and the ingredients' parameters."""
-    own = {name: value for name, value in fiducial(physics.ingredients).items() if name not in fiducial()}
-    return own | physics.constants
+    return optional_values(physics.ingredients) | physics.constants
 
 
 @lru_cache(maxsize=8)
 def medium(physics: Physics, steps: int = timeline.STEPS) -> Medium:
     """The tables that `solve` takes."""
-    if not isinstance(steps, int) or not 48 <= steps <= 400:
-        raise InputError(f"steps must be a whole number from 48 to 400; got {steps!r}.")
+    whole_number("steps", steps, 48, 400)
     z = timeline.to_redshift(timeline.nodes(steps))
     evolves = any(each.alters_gas and each.alters_galaxies for each in switched_on(physics.ingredients))
     hubble = cosmology.Universe().hubble if physics.dark_ages else cosmology.hubble
@@ -98,7 +98,7 @@ def medium(physics: Physics, steps: int = timeline.STEPS) -> Medium:
     )
 
 
-def z_range(physics: Physics, varied: Any = ()) -> tuple[tuple[float, float], str]:
+def z_range(physics: Physics, varied: Container[str] = ()) -> tuple[tuple[float, float], str]:
     """The redshifts that the model covers when the constants in `varied` are, and its name in errors."""
     recombined = PHYSICS["calibrated"].start_temperature
     if not physics.dark_ages:
@@ -165,7 +165,7 @@ def histories(tables: Tables, **params: Array) -> dict[str, Array]:
     solved = solve(tables.medium, params)
     medium, sources, state = solved.medium, solved.sources, solved.gas
     flux = jnp.maximum(medium.lyman_alpha @ sources.lyman, 0)
-    background = cosmology.cmb_temperature(medium.brightness.z)
+    background = jnp.asarray(cosmology.cmb_temperature(medium.brightness.z))
     for name, table in medium.ingredients.items():
         background = background + INGREDIENTS[name].radio_temperature(table, sources, solved.params)
     spin = brightness.spin_temperature(medium.brightness, state, flux, background)

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from xr21cm.astro.ingredients import INGREDIENTS, Names, ingredient_names, switched_on
 from xr21cm.astro.ingredients.base import Parameter
-from xr21cm.core.errors import InputError
+from xr21cm.core.errors import InputError, whole_number
 from xr21cm.models.priors import Distribution, LogUniform, Prior, Uniform, as_prior, support
 
 Limits = Mapping[str, tuple[float, float]]
@@ -55,6 +55,11 @@ def priors(ingredients: Names = ()) -> dict[str, Prior]:
 def fiducial(ingredients: Names = ()) -> dict[str, float]:
     """The fiducial value of each parameter of the model with these `ingredients`."""
     return {name: each.fiducial for name, each in parameters_of(ingredients).items()}
+
+
+def optional_values(ingredients: Names) -> dict[str, float]:
+    """The fiducial values of the ingredients' own parameters, which a call need not give."""
+    return {name: value for name, value in fiducial(ingredients).items() if name not in _EIGHT}
 
 
 PRIORS: Mapping[str, Prior] = MappingProxyType(priors())
@@ -117,12 +122,11 @@ def draw(
     xarray.Dataset
         One variable per parameter, along `model`.
     """
-    if not isinstance(count, int | np.integer) or count < 1:
-        raise InputError(f"The number of draws must be a positive whole number; got {count!r}.")
+    count = whole_number("The number of draws", count)
     rng = np.random.default_rng(seed)
     columns = {}
-    added = {name: each.prior for name, each in parameters_of(ingredients).items() if name not in _EIGHT}
-    for name, given in ({**priors} | added | {**priors}).items():
+    added = {name: _ALL[name].prior for name in optional_values(ingredients) if name not in priors}
+    for name, given in {**priors, **added}.items():
         prior = as_prior(given, name)
         if isinstance(prior, Distribution):
             positions = rng.random(count) if prior.shape.bounded else rng.standard_normal(count)

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from xr21cm.core.quantities import Floats
 
@@ -27,7 +27,7 @@ def lagrange_weights(stencil: Any, x: Any) -> list[Any]:
     return weights
 
 
-def local_weights(nodes: Floats, x: Floats, points: int) -> tuple[Any, Floats]:
+def local_weights(nodes: Floats, x: Floats, points: int) -> tuple[NDArray[np.intp], Floats]:
     """The indices and weights, along a new first axis, of the `points` ascending `nodes` around each `x`."""
     points = min(points, nodes.size)
     first = np.clip(np.searchsorted(nodes, x) - points // 2, 0, nodes.size - points)

@@ -90,5 +90,5 @@ def history(universe: Universe, cooling: ArrayLike = 0.0) -> History:
     saha = bound[:3] * excited[:3] / density[:3]
     start = History(jnp.asarray(cmb[:3]), _root(jnp.ones(()), saha, saha))
     first = tuple(History(*pair) for pair in zip(*start, strict=True))
-    _, later = jax.lax.scan(advance, first, tuple(row[3:] for row in rows))
+    _, later = jax.lax.scan(advance, first, tuple(jnp.asarray(row)[3:] for row in rows))
     return jax.tree.map(jnp.append, start, later)

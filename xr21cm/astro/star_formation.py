@@ -46,7 +46,7 @@ def tables(steps: int, evolves: bool) -> Tables:
     """
     nodes = timeline.nodes(steps)
     if evolves:
-        coarse = np.linspace(*nodes[[0, -1]], steps // 3 + 1)
+        coarse = np.linspace(nodes[0], nodes[-1], steps // 3 + 1)
         to_nodes = quadrature.interpolation_matrix(coarse, nodes, points=6)
     else:
         coarse = np.interp(np.polynomial.chebyshev.chebpts2(steps // 6), [-1, 1], nodes[[0, -1]])

@@ -36,11 +36,11 @@ def histories(
     positive = {
         "gas_temperature": history.temperature,
         "spin_temperature": spin,
-        "background_temperature": cmb,
+        "background_temperature": jnp.asarray(cmb),
         "ionised_fraction": history.ionised,
     }
     return {
-        "signal_temperature": matrix @ brightness.brightness_temperature(table, state, spin, cmb),
+        "signal_temperature": jnp.dot(matrix, brightness.brightness_temperature(table, state, spin, cmb)),
         **{name: jnp.exp(matrix @ jnp.log(values)) for name, values in positive.items()},
     }
 

@@ -1,5 +1,8 @@
 """X-rays from accreting black holes, carried through a neutral IGM (Mirocha 2014).
 
+    J(E, z) = c (1 + z)^2 / (4 pi) x integral from z of emissivity(E', z') exp(-tau) dz' / H
+    E' = E (1 + z') / (1 + z)
+
 The dose in each time step is bilinear in the star-formation history and in the spectrum that leaves the
 galaxies. Those spectra span few dimensions, so the whole transfer is one small fixed tensor.
 """

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from xr21cm.astro import batches
 from xr21cm.astro.ingredients import INGREDIENTS, Names, ingredient_names, switched_on
-from xr21cm.astro.parameters import PRIORS, UNITS, check_priors, check_range, fiducial
+from xr21cm.astro.parameters import PRIORS, UNITS, check_priors, check_range, optional_values
 from xr21cm.astro.physics import Physics, as_physics, described_in, from_text
 from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import Floats
@@ -63,6 +63,7 @@ class Emulator(ABC):
         self.physics, self.priors, self.z, self.fixed = physics, dict(priors), z, dict(fixed or {})
         self._model = from_text(physics)
         self.ingredients = self._model.of_gas.ingredients if self._model else ()
+        self._defaults = {name: x for name, x in optional_values(self.ingredients).items() if name in priors}
         self._function = function
         self._last: tuple[Floats, Tables] | None = None
         self._limits = {name: (prior.low, prior.high) for name, prior in priors.items()}
@@ -118,15 +119,6 @@ class Emulator(ABC):
                 check_range(name, params[name], (value, value), f"{OWNER}, which was trained with it fixed,")
         lacking = {name: value for name, value in self._defaults.items() if name not in params}
         return {**params, **lacking} if lacking else params
-
-    @property
-    def _defaults(self) -> dict[str, float]:
-        """The fiducial values of the ingredients' parameters, as in the model itself."""
-        return {
-            name: value
-            for name, value in fiducial(self.ingredients).items()
-            if name in self.priors and name not in PRIORS
-        }
 
     def stands_for(self, physics: str | Physics | None, ingredients: Names | None = None) -> bool:
         """Whether it gives the signal of that model. Dust and scatter leave the signal as it is."""

@@ -59,7 +59,7 @@ def features(unit: Array) -> Array:
     return jnp.concatenate([3.5 * (unit - 0.5), 1 + jnp.log(unit + _LOG_OFFSET)], axis=-1)
 
 
-def forward(layers: Sequence[Array], activations: Sequence[str], x: Array) -> Array:
+def forward(layers: Sequence[Array | Floats], activations: Sequence[str], x: Array) -> Array:
     """Run the network."""
     for layer, activation in zip(layers, activations, strict=True):
         x = ACTIVATIONS[activation](_product(x, layer[:-1]) + layer[-1])

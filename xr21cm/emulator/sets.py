@@ -16,8 +16,9 @@ from xr21cm.astro.ingredients import Names
 from xr21cm.astro.parameters import CONSTANTS, check_range
 from xr21cm.astro.physics import as_physics
 from xr21cm.core.conventions import label
-from xr21cm.core.errors import InputError, choose, unknown
+from xr21cm.core.errors import InputError, unknown
 from xr21cm.core.quantities import Floats, in_units
+from xr21cm.core.units import factor
 from xr21cm.emulator.base import Ranges
 from xr21cm.io import sources, tables
 from xr21cm.io.files import PathLike
@@ -114,7 +115,7 @@ def checked(ds: xr.Dataset) -> xr.Dataset:
         )
     if "units" not in signals.attrs:
         raise InputError("signal_temperature has no units. Set its attribute `units` to 'K' or 'mK'.")
-    kelvin = choose("unit of signal_temperature", signals.attrs["units"], {"k": 1, "mk": 1e-3})
+    kelvin = factor(signals.attrs["units"], "K", "signal_temperature")
     ds = ds.compute().transpose("model", "z", ...)
     if not ds.indexes["z"].is_monotonic_increasing:
         ds = ds.sortby("z")
@@ -157,7 +158,7 @@ def ranges(ds: xr.Dataset) -> Ranges:
 
 def logged_names(logged: Sequence[str | int], names: Sequence[str]) -> set[str]:
     """The names that `logged` gives, by name or by position."""
-    by_key: dict[Any, str] = {**dict(enumerate(names)), **{name: name for name in names}}
+    by_key: dict[str | int, str] = {key: name for k, name in enumerate(names) for key in (k, name)}
     for key in logged:
         if key not in by_key:
             raise unknown("logged parameter", key, names)

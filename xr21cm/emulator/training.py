@@ -10,11 +10,12 @@ import numpy as np
 import optax
 import xarray as xr
 from jax import Array
+from numpy.typing import NDArray
 from tqdm.auto import tqdm
 
 from xr21cm.astro.ingredients import Names
 from xr21cm.astro.physics import Physics
-from xr21cm.core.errors import InputError, choose
+from xr21cm.core.errors import InputError, choose, whole_number
 from xr21cm.core.quantities import Floats
 from xr21cm.emulator import network, sets
 from xr21cm.emulator.accuracy import errors
@@ -29,13 +30,18 @@ _ROUNDS = 50  # checks against the validation set
 _MAX_CHECKED = 20_000  # signals in the validation set, the test set and the overfitting check
 
 
+Rows = NDArray[np.intp]
+Singles = Array | NDArray[np.float32]
+_State = tuple[list[Array], optax.OptState]
+
+
 class _Examples(NamedTuple):
-    features: Any
-    components: Any  # in units of the signals' spread
-    missed: Any  # the squared error of keeping only those components
+    features: Array  # (signal, input)
+    components: Singles  # (signal, principal component), in units of the signals' spread
+    missed: Singles  # (signal) the squared error of keeping only those components
 
 
-def _split(ds: xr.Dataset, rng: np.random.Generator) -> tuple[Any, Any, Any]:
+def _split(ds: xr.Dataset, rng: np.random.Generator) -> tuple[Rows, Rows, Rows]:
     """The rows to train on, to stop by, and to test on."""
     order = rng.permutation(ds.sizes["model"])
     held_out = (
@@ -60,16 +66,16 @@ def _principal_axes(signals: Floats, count: int) -> tuple[Floats, Floats, Floats
 
 
 def _optimise(
-    layers: list[Any],
+    layers: list[Array],
     activations: Sequence[str],
-    gain: Any,
+    gain: Singles,
     examples: tuple[_Examples, _Examples],
-    batches: Any,
+    batches: NDArray[np.int32],
     learning_rate: float,
     patience: int,
     bar: tqdm,
     kelvin: float,
-) -> tuple[list[Any], Floats]:
+) -> tuple[list[Array], Floats]:
     """The layers that did best on the second of `examples`, and both errors in K after each round."""
     rounds, steps = batches.shape[0], batches.shape[0] * batches.shape[1]
     warm = max(steps // 50, 1)
@@ -85,8 +91,8 @@ def _optimise(
         return jnp.mean(jnp.sqrt(jnp.sum(residual**2, axis=1) + data.missed + 1e-12))
 
     @jax.jit
-    def run_round(state: Any, data: _Examples, rows: Array) -> Any:
-        def step(state: Any, chosen: Array) -> tuple[Any, None]:
+    def run_round(state: _State, data: _Examples, rows: Array) -> _State:
+        def step(state: _State, chosen: Array) -> tuple[_State, None]:
             gradient = jax.grad(mean_error)(state[0], jax.tree.map(lambda column: column[chosen], data))
             update, memory = optimiser.update(gradient, state[1])
             return (optax.apply_updates(state[0], update), memory), None
@@ -158,15 +164,10 @@ def train(
     """
     activation = activation.strip().lower()
     choose("activation", activation, network.ACTIVATIONS)
-    counts = [*hidden, steps, patience]
-    if (
-        not hidden
-        or not all(isinstance(n, int | np.integer) and n > 0 for n in counts)
-        or not learning_rate > 0
-    ):
-        raise InputError(
-            "hidden, steps and patience need positive whole numbers, and learning_rate must be positive."
-        )
+    hidden = [whole_number("Each of hidden", width) for width in hidden]
+    steps, patience = whole_number("steps", steps), whole_number("patience", patience)
+    if not (hidden and learning_rate > 0):
+        raise InputError("hidden needs at least one width, and learning_rate must be positive.")
     if isinstance(signals, int | np.integer):
         signals = sets.training_set(signals, physics, ingredients=ingredients, priors=priors, seed=seed)
     elif any(each is not None for each in (physics, ingredients, priors)):
@@ -185,7 +186,7 @@ def train(
     unit = np.stack([network.to_unit(s, ds[name].values, np) for name, s in scalings(ranges).items()], axis=1)
     gain = np.sqrt(spread / scale).astype(np.float32)
 
-    def examples(rows: Any) -> _Examples:
+    def examples(rows: Rows) -> _Examples:
         centred = (truth[rows] - mean) / scale
         components = centred @ axes.T
         missed = np.maximum(np.sum(centred**2, axis=1) - np.sum(components**2, axis=1), 0)

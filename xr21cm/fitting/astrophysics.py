@@ -26,15 +26,17 @@ def _made_with(ds: xr.Dataset) -> "Physics | None":
     return own if isinstance(own, Physics) else None
 
 
+def _all_of(*models: "Physics") -> tuple[str, ...]:
+    return tuple(name for each in models for name in each.ingredients)
+
+
 def _of_mocks(gas: Sequence["Physics"], galaxies: Sequence["Physics"]) -> "Physics":
     """The one model behind mock signals and histories, and mock luminosity functions."""
     from xr21cm.astro import luminosity
 
     first = (gas or galaxies)[0]
     own = {name: getattr(galaxies[0], name) for name in ("uvlf_factor", "uv_luminosity") if galaxies}
-    merged = replace(
-        first, ingredients=[name for each in (*gas, *galaxies) for name in each.ingredients], **own
-    )
+    merged = replace(first, ingredients=_all_of(*gas, *galaxies), **own)
     odd = [each for each in gas if replace(each, ingredients=merged.ingredients).of_gas != merged.of_gas]
     for name in set(luminosity.CONSTANTS) - {"max_efficiency"}:
         odd += [each for each in galaxies if getattr(each, name) != getattr(merged, name)]
@@ -89,9 +91,7 @@ def implied_model(datasets: Sequence[xr.Dataset], keywords: Mapping[str, Any]) -
         if physics.ingredients or ingredients is not None:
             return {}
         inherited = [own] if isinstance(own, Physics) else gas
-        physics = replace(
-            physics, ingredients=[name for each in (*inherited, *galaxies) for name in each.ingredients]
-        )
+        physics = replace(physics, ingredients=_all_of(*inherited, *galaxies))
     elif gas or galaxies:
         physics = _of_mocks(gas, galaxies)
         physics = _beside_signal(physics, own, bool(gas), ingredients is not None) if own else physics

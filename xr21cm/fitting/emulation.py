@@ -9,9 +9,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import xarray as xr
+from jax import Array
 
 from xr21cm.core.conventions import label
 from xr21cm.core.errors import InputError
+from xr21cm.core.quantities import Floats
 from xr21cm.fitting import export
 from xr21cm.fitting.correction import correct, full_model
 from xr21cm.fitting.fit import fit
@@ -40,7 +42,7 @@ def _logged(posterior: xr.Dataset, column: str) -> bool:
     return column in posterior and posterior[column].attrs.get("scale") == "log"
 
 
-def _moments(posterior: xr.Dataset, like: xr.Dataset) -> tuple[Any, Any, Any, float]:
+def _moments(posterior: xr.Dataset, like: xr.Dataset) -> tuple[Floats, Floats, Floats, float]:
     """Each parameter's mean, deviation and truth, on the scales of `like`, and the independent points."""
     columns = like.parameter.to_numpy().tolist()
     logged = np.array([_logged(like, column) for column in columns])
@@ -98,10 +100,10 @@ def bias(posterior: xr.Dataset, full: xr.Dataset) -> xr.Dataset:
 
 
 @compiled
-def _residuals(problem: Problem, z: Any) -> tuple[Any, Any]:
+def _residuals(problem: Problem, z: Array) -> tuple[Array, Array]:
     """ln L, and the residuals in units of the noise."""
 
-    def one(z: Any) -> tuple[Any, Any]:
+    def one(z: Array) -> tuple[Array, Array]:
         misfits = problem.residuals(z)
         return problem.log_likelihood(z, misfits), jnp.concatenate(misfits) * problem.weights(z, misfits)
 
@@ -123,7 +125,7 @@ def _divergence(
     weights, size = few.weights / few.weights.sum(), few.diagnostics["independent_points"]
     mean_gain = weights @ (exact - emulated)
     influence = exact - emulated - mean_gain
-    back, _ = reweighting.reweighted(few, lambda _: emulated)
+    back, _ = reweighting.reweighted(few, lambda _: np.asarray(emulated))
     if back is None:
         log_bayes, error = float(table.log_bayes_factor), float(table.log_bayes_factor_error)
     else:

@@ -30,8 +30,7 @@ def _draw_points(ax: Axes, x: xr.DataArray, ds: xr.Dataset, name: str, arrow: fl
     fitted = measurements.likelihood(ds, name)
     precisions = np.array([fitted.precision_below, fitted.precision_above])
     errors = np.where(upper | lower, arrow or abs(value) / 2, 1 / np.where(precisions, precisions, 1))
-    style = {"color": "k", "marker": "o", "ms": 3, "ls": "", "lw": 0.8}
-    ax.errorbar(x, value, errors, uplims=upper, lolims=lower, label="data", **style)
+    ax.errorbar(x, value, errors, fmt="ko", ms=3, lw=0.8, uplims=upper, lolims=lower, label="data")
 
 
 def plot_history(

@@ -44,7 +44,7 @@ class Ingredient:
         """What multiplies f_star0 at each `z`, if anything does. The efficiency then stops at 1."""
         return None
 
-    def attenuation(self, z: Array, magnitude: Array, params: Values) -> ArrayLike:
+    def attenuation(self, z: Array, magnitude: Array, params: Values) -> Array | float:
         """How much fainter, in magnitudes, a galaxy that is seen at `magnitude` has been made."""
         return 0.0
 
@@ -68,6 +68,6 @@ class Ingredient:
         """The gain in K and the damping of one time step, in which dT = gain - damping T."""
         raise NotImplementedError
 
-    def radio_temperature(self, table: Any, sources: Sources, params: Values) -> ArrayLike:
+    def radio_temperature(self, table: Any, sources: Sources, params: Values) -> Array | float:
         """What it adds to the background at 21 cm, in K at each node."""
         return 0.0
