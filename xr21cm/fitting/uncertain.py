@@ -22,9 +22,11 @@ from xr21cm.uncertainty.estimates import Estimates
 from xr21cm.uncertainty.linearise import Linearised, linearise
 from xr21cm.uncertainty.robust import robustly
 from xr21cm.uncertainty.sampling import integration_points
+from xr21cm.uncertainty.shares import error_shares
 from xr21cm.uncertainty.strengths import NoisePrior
 
 _QUIET, _LOUD = 1.0, 1000.0  # K, as a root sum of squares over channels
+_SHARE_DRAWS = 32
 _FAINTEST_PART = 1e-9  # of a channel's templates, relative to its strongest
 
 
@@ -194,4 +196,15 @@ class UncertainAntennas:
             ds = self.antennas[k].labelled(own, (model + self.taken[k]).reshape(measurement.data.shape))
             described.append((self.antennas[k].owner, ds.assign(results.instrument(measurement.ds, *modes))))
         count = len(draws["chi_squared"])
-        return [*described, (None, results.sky(self.datasets, found, shares, self.points.points, count))]
+        sky = results.sky(self.datasets, found, shares, self.points.points, count)
+        if "signal_temperature 0" in draws:
+            signals = [self._weighted_signals(k, draws) for k in range(len(self.antennas))]
+            sky = sky.assign(error_shares(found, signals))
+        return [*described, (None, sky)]
+
+    def _weighted_signals(self, position: int, draws: Draws) -> Floats:
+        """What a few draws of the signal add to one antenna's weighted data, as (datum, draw)."""
+        measurement, fitted = self.drafts[position].measurement, self.fit.antennas[position]
+        spectra = draws[f"signal_temperature {position}"][:_SHARE_DRAWS].reshape(-1, *measurement.freq.shape)
+        template = weighted(measurement.sky_fraction, fitted.root.reshape(-1, fitted.times))
+        return np.einsum("ctsm,dcs->ctd", template, spectra).reshape(fitted.root.size, -1)
