@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     import xr21cm.planning.advice
     import xr21cm.planning.forecast
     import xr21cm.plots.astrophysics
+    import xr21cm.plots.budget
     import xr21cm.plots.corner
     import xr21cm.plots.emulation
     import xr21cm.plots.inputs
@@ -119,6 +120,8 @@ class Reach(_Base):
     plot_signal = xr21cm.plots.spectra.plot_signal
     plot_residuals = xr21cm.plots.spectra.plot_residuals
     plot_validation = xr21cm.plots.spectra.plot_validation
+    plot_false_alarms = xr21cm.plots.budget.plot_false_alarms
+    plot_sky_error = xr21cm.plots.budget.plot_sky_error
     plot_evidence = xr21cm.plots.tables.plot_evidence
     plot_indices = xr21cm.plots.tables.plot_indices
     plot_summary = xr21cm.plots.tables.plot_summary

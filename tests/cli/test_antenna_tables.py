@@ -88,4 +88,4 @@ def test_the_manuals_antennas_are_valid(tmp_path):
     first, *rest = (block.split("```")[0] for block in page.split("```toml")[1:])
     (tmp_path / "study.toml").write_text(first + next(each for each in rest if "[[antenna]]" in each))
     found = study.build(config.load(tmp_path / "study.toml"))
-    assert (found.antenna_names, results.count_fits(found)) == (["Karoo", "North"], 80)
+    assert (found.antenna_names, results.count_fits(found)) == (["Karoo", "North"], 4)

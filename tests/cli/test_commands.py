@@ -7,13 +7,15 @@ import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 import xarray as xr
 from PIL import Image
 
-from xr21cm.cli import main, report
+from xr21cm.cli import main, report, verdicts
 from xr21cm.cli.output import MARK
 from xr21cm.study import jobs
 
@@ -64,12 +66,45 @@ def test_demo_recovers_its_signal_and_keeps_earlier_results(tmp_path, monkeypatc
     posterior = xr.load_dataset("xr21cm-demo/posterior.nc")
     for name in ("amplitude", "centre", "width"):
         assert abs(posterior[name].mean() - posterior[f"true_{name}"]) < 3 * posterior[name].std()
-    assert f"ln Z = {float(posterior.log_evidence):.2f}" in capsys.readouterr().out
+    shown = capsys.readouterr().out
+    assert f"ln Z = {float(posterior.log_evidence):.2f}" in shown and "A signal is detected" in shown
+    assert posterior.true_sky_error.std() > 0.01
     before = contents(tmp_path)
     assert len(before) == 5
     assert main(["demo", "--seed", "1"]) == 1
     assert "--overwrite" in capsys.readouterr().err
     assert contents(tmp_path) == before
+
+
+def test_a_study_with_a_budget_needs_no_sweep_and_opens_with_its_verdict(study_file, no_figures, capsys):
+    changes = ["seed = 1", "seed = 1\nworld = true", "amplitude = 0.2", "amplitude = 0"]
+    study_file(*changes, '[sweep]\nscheme = ["beam-recursive"]\nn = 3', "[validate]\nnull_draws = 19")
+    assert main(["run", "study.toml", "--quiet"]) == 0
+    result = xr.load_dataset(next(Path("study-results").glob("*_posterior.nc")))
+    count = int((result.log_bayes_null_draws >= result.log_bayes_detection).sum())
+    page = Path("study-results/report.html").read_text().split("</section>")[0]
+    for text in (page, capsys.readouterr().out):
+        assert "No signal is detected" in text and f"About {5 * (count + 1)}%" in text and "of 19" in text
+        assert f"noise ({result.error_share.sel(error_source='noise').item():.0%})" in text
+    assert np.ptp(result.reach.plot_sky_error().axes[0].images[0].get_array()) > 0.1
+    np.testing.assert_allclose(
+        result.reach.plot_false_alarms().axes[0].lines[0].get_xdata()[:19],
+        np.sort(result.log_bayes_null_draws),
+    )
+    plt.close("all")
+
+
+@pytest.mark.parametrize(
+    ("status", "log_bayes", "opening"),
+    [
+        ("passed", 3.1, "A signal is"),
+        ("passed", 2.9, "No signal is"),
+        ("flagged", 30, "No signal can be trusted"),
+    ],
+)
+def test_only_strong_evidence_that_passed_is_called_a_detection(status, log_bayes, opening):
+    result = xr.Dataset({"status": status, "log_bayes_detection": log_bayes, "reason": "", "detection": ""})
+    assert verdicts.verdict(result).startswith(opening)
 
 
 def test_the_report_stands_alone_and_escapes_the_users_text(finished):
@@ -87,7 +122,7 @@ def test_the_report_stands_alone_and_escapes_the_users_text(finished):
 def test_the_report_explains_itself(finished):
     page = (finished / "report.html").read_text()
     assert all(f"<dt>{term}</dt>" in page for term in ("null ln B", "residual quantile", "Z-score", "passed"))
-    assert "at least 0.01" in page
+    assert "at least 0.01" in page and "taken to be exact" in page.split("</section>")[0]
     assert min(map(len, re.findall(r"<figcaption>(.*)</figcaption>", page))) > 60
     assert re.search(r"<td>centre</td><td>\d+(\.\d+)?</td>", page)
 

@@ -115,7 +115,31 @@ def test_the_example_describes_the_papers_1056_fits():
     assert results.count_fits(built(path, 'sky={model="synthetic", nside=8}')) == 1056
 
 
-def test_the_manuals_first_study_is_valid(tmp_path):
-    page = (Path(__file__).parents[2] / "docs/study-file.md").read_text("utf-8")
+@pytest.mark.parametrize(("name", "fits"), [("study-file", 4), ("tutorial", 2)])
+def test_the_manuals_first_study_is_valid(tmp_path, name, fits):
+    page = (Path(__file__).parents[2] / f"docs/{name}.md").read_text("utf-8")
     (tmp_path / "study.toml").write_text(page.split("```toml")[1].split("```")[0])
-    assert results.count_fits(built(tmp_path / "study.toml")) == 80
+    xr21cm.beam.gaussian().to_netcdf(tmp_path / "my_beam.nc")
+    assert results.count_fits(built(tmp_path / "study.toml")) == fits
+
+
+def test_the_method_follows_the_budget_and_the_tables(study_file):
+    path, drawn = (
+        study_file('[sweep]\nscheme = ["beam-recursive"]\nn = 3\nworkers = 1', ""),
+        "simulate.world=true",
+    )
+    assert [built(path, *each).method for each in ([], [drawn], [drawn, "sweep={}"])] == [
+        "sweep",
+        "validate",
+        "sweep",
+    ]
+    for settings, message in [
+        (["validate.null_draws=9"], "needs an error budget"),
+        ([drawn, "validate={}", "sweep={}"], "not both"),
+        (["simulate.world=2", "antenna=[{}, {}]"], "another sky"),
+    ]:
+        with pytest.raises(xr21cm.InputError, match=message):
+            built(path, *settings)
+    south, north = built(path, drawn, "antenna=[{}, {}]").windows[0].antennas
+    assert south.true_sky_error.equals(north.true_sky_error)
+    assert not south.true_instrument_error.equals(north.true_instrument_error)

@@ -39,7 +39,9 @@ def test_the_code_of_a_page_runs(page):
 
 def test_the_tutorial_recovers_its_signal():
     page = ROOT / "docs/tutorial.md"
-    amplitude = run(blocks(page), page.name)["signal"].amplitude
+    found = run(blocks(page), page.name)
+    assert found["result"].status == "passed" and found["result"].log_bayes_detection > 5
+    amplitude = found["signal"].amplitude
     assert amplitude.mean() == pytest.approx(0.155, abs=3 * float(amplitude.std()))
     Path("study.toml").write_text(blocks(page, "toml")[0])
     assert main(["run", "study.toml", "--check"]) == 0

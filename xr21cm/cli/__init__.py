@@ -10,7 +10,7 @@ from xr21cm.core.conventions import VERSION
 from xr21cm.core.errors import InputError
 
 _COMMANDS = {
-    "demo": (demo, "fit a simulated observation of a synthetic sky, offline"),
+    "demo": (demo, "find a signal under a sky that differs from its map, offline"),
     "run": (run, "run the study in a TOML file, and write results, figures and a report"),
     "info": (info, "say what is understood of a file"),
     "train": (train, "train an emulator of the global signal"),

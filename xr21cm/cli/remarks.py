@@ -7,6 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from xr21cm.cli.study import Study
+from xr21cm.forward.budget import has_budget
 from xr21cm.plots.style import sky_source
 from xr21cm.spectra.averaging import sample_times
 
@@ -26,9 +27,13 @@ CAPTIONS = {
     "added as points: what is left of the data when all else is taken away.",
     "residuals": "The data minus the best fit. A good model leaves only noise, with no ripple. "
     "A grey band, if there is one, is the known noise's deviation.",
-    "validation": "The two tests. Top: the signal found in the data. Middle: that found in null data, which "
+    "validation": "The two checks. Top: the signal found in the data. Middle: that found in null data, which "
     "should be none. Bottom: the residuals, over the known noise in grey. Blue passes and red does not. "
     "Bands hold 68% and 95%.",
+    "false_alarms": "The share of simulated data with no signal that reach each ln B. The further the data "
+    "lie to the right of that curve, the less likely it is that errors alone gave them.",
+    "sky_error": "How the fitted sky differs from the stated map, below the true difference if that was "
+    "simulated. One antenna measures only the broadest of these errors, and allows for the rest.",
     "corner": "The posterior of each parameter and each pair. Contours hold 68% and 95%, and dashed lines "
     "mark any injected values.",
     "regions": "The sky's regions, coloured by their range of spectral index. One index is fitted to each.",
@@ -53,6 +58,7 @@ def inputs(study: Study) -> Iterator[str]:
                 facts.append(f"beam: {ds.directivity.attrs.get('source', 'unnamed')}")
             if "sky_temperature" in ds:
                 facts.append(f"sky: {sky_source(ds) or 'unnamed'}, {ds.sizes['pixel']} pixels")
+                facts.append("with an error budget" if has_budget(ds) else "taken as exact")
             name = f"{window.name}, {antenna}" if study.antenna_names[1:] else window.name
             yield f"  {name}: {'; '.join(facts)}"
 

@@ -29,6 +29,7 @@ class Section:
     folder: Path
     antenna_names: list[str]
     headline: str = ""
+    findings: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     cautions: list[str] = field(default_factory=list)
     figures: list[tuple[Path, str]] = field(default_factory=list)
@@ -58,19 +59,24 @@ def _cell(value: object) -> str:
 class Report:
     """What a study found."""
 
+    method: str
     sections: list[Section] = field(default_factory=list)
-    validated: bool = False
 
     @property
     def headlines(self) -> list[str]:
-        return [f"{section.title}: {section.headline}" for section in self.sections if section.headline]
+        """Each window's verdict, and what follows it at the top of the page."""
+        lines = []
+        for section in filter(lambda each: each.headline, self.sections):
+            lines.append(f"{section.title}: {section.headline}")
+            lines += [f"  {heading}: {text}" for heading, text in section.findings.items()]
+        return lines
 
     def write(self, path: Path, title: str, settings: Table) -> None:
         """Write the page, with the figures inside it and every text escaped."""
         environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
         environment.filters["cell"] = _cell
         environment.filters["embedded"] = lambda image: base64.b64encode(image.read_bytes()).decode()
-        environment.globals.update(validated=self.validated, threshold=THRESHOLD)
+        environment.globals.update(method=self.method, threshold=THRESHOLD)
         template = environment.from_string((files("xr21cm.cli") / "report.html.jinja").read_text("utf-8"))
         shown = json.dumps(settings, indent=2, default=str, ensure_ascii=False)
         with replacing(path) as draft:

@@ -59,7 +59,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _run(args: argparse.Namespace, written: dict[str, object], document: dict[str, object]) -> int:
-    from xr21cm.cli import remarks, results, study
+    from xr21cm.cli import remarks, results, sections, study
     from xr21cm.io.sources import blaming
 
     with blaming(args.study):
@@ -75,8 +75,8 @@ def _run(args: argparse.Namespace, written: dict[str, object], document: dict[st
     with output.results_folder(folder, f"run {args.study.name}", args.overwrite, adopt):
         output.draw_off_screen()
         with _cluster(args.scheduler):
-            table = results.sweep_windows(built, folder, count, args.quiet) if built.has_regions else None
-        report = results.write(built, table, folder)
+            found = results.run_windows(built, folder, count, args.quiet)
+        report = sections.write(built, found, folder)
         report.write(folder / REPORT, built.title or args.study.stem, written)
     print(*report.headlines, f"Wrote {folder / REPORT}", sep="\n")
-    return int(table is not None and bool((table.status == "failed").any()))
+    return int(any((each.status == "failed").any() for each in found if "status" in each))

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
+from typing import Literal
 
 import xarray as xr
 
@@ -14,6 +15,7 @@ from xr21cm.cli.config import Keys, Table, pop, with_keys
 from xr21cm.core.errors import InputError, choose
 from xr21cm.fitting.fit import fit
 from xr21cm.fitting.options import ModelOptions, model_options
+from xr21cm.forward.budget import has_budget
 from xr21cm.forward.observation import observe
 from xr21cm.io.sources import blaming
 from xr21cm.simulation.simulation import simulate
@@ -21,9 +23,11 @@ from xr21cm.sky.gsm import _MODELS as PUBLISHED_SKIES
 from xr21cm.spectra import binning, flagging, selection
 from xr21cm.study.antennas import blaming_antenna
 from xr21cm.study.sweeps import sweep
+from xr21cm.study.validation import validate
 
 Makers = Mapping[str, Callable[..., xr.Dataset]]
 Steps = dict[str, Table]
+Method = Literal["fit", "validate", "sweep"]
 Source = Callable[[], xr.Dataset]
 
 _SKIES: Makers = {"synthetic": sky.synthetic, **{name: partial(sky.model, name) for name in PUBLISHED_SKIES}}
@@ -39,7 +43,10 @@ _STEPS = {
     "bin": Keys.of(binning.bin, without=["ds"]),
 }
 _FIT = Keys.of(fit, model_options, ModelOptions, without=["data", "progress"])
-_SWEEP = Keys.of(sweep, without=["data", "store", "progress"])
+_METHODS: Mapping[Method, Keys] = {
+    "validate": Keys.of(validate, without=["data", "store", "progress"]),
+    "sweep": Keys.of(sweep, without=["data", "store", "progress"]),
+}
 
 
 def _settings(title: str = "", output: str = "", integrate: bool = False) -> None:
@@ -67,8 +74,8 @@ class Study:
     windows: list[Window]
     antenna_names: list[str]
     fit: Table
-    sweep: Table
-    has_regions: bool
+    method: Method
+    keywords: Table  # of the validation or the sweep
 
 
 @dataclass(frozen=True)
@@ -138,7 +145,7 @@ def _steps(tables: Table) -> Steps:
 
 def _entry(table: object, name: str, extra: Sequence[str]) -> _Entry:
     observing = _STEPS["observe"].parameters
-    for key in ("sky", "fit", "sweep"):
+    for key in ("sky", "fit", *_METHODS):
         if isinstance(table, dict) and pop(dict(table), key) is not None:
             raise InputError(f"The whole study has one [{key}]. Move this table to the top level.")
     table = with_keys(table, ["name", *observing, *_STEPS, *extra])
@@ -174,6 +181,10 @@ def _combined(shared: Steps, window: Steps, antenna: Steps, seed_steps: tuple[in
         layers = zip((window, antenna), seed_steps, strict=True)
         shift = sum(step for own, step in layers if "seed" not in own.get("simulate", {}))
         steps["simulate"]["seed"] = steps["simulate"].get("seed", 0) + shift
+        if (world := steps["simulate"].get("world")) is True or isinstance(world, dict):
+            # All look at one sky.
+            sky_seed = max(shared.get("simulate", {}).get("seed", 0), 0)
+            steps["simulate"]["world"] = {"sky_seed": sky_seed} | ({} if world is True else world)
         if steps["simulate"]["seed"] < 0:
             raise InputError("[simulate]: seed must be zero or more.")
     elif not {"spectra", "receiver"} & steps.keys():
@@ -211,10 +222,17 @@ def _check_one_true_sky(antennas: list[xr.Dataset]) -> None:
                 "[simulate]: map_error gives each antenna another sky; a random one follows the seed. "
                 "Give all the same offset and the same fraction for each pixel, or leave it out."
             )
+    first, *others = (ds.get("true_sky_error", xr.DataArray(0)).variable for ds in antennas)
+    if not all(map(first.equals, others)):
+        raise InputError(
+            "[simulate]: world gives each antenna another sky. Give all world = true, or one table."
+        )
 
 
 def _observation(steps: Steps, instrument: list[xr.Dataset], integrate: bool) -> xr.Dataset:
     data, observing = None, steps["observe"]
+    if str(observing.get("uncertainty")).lower() == "none":
+        observing = observing | {"uncertainty": None}
     if "spectra" in steps:
         if "path" not in steps["spectra"]:
             raise InputError("[spectra]: Give path.")
@@ -236,18 +254,35 @@ def _observation(steps: Steps, instrument: list[xr.Dataset], integrate: bool) ->
     return binning.integrate(ds) if integrate else ds
 
 
+def _method(tables: Table, windows: list[Window]) -> Method:
+    """Data with an error budget need no partition, so they are swept only on request."""
+    budgets = all(has_budget(ds) for window in windows for ds in window.antennas)
+    if "validate" in tables and "sweep" in tables:
+        raise InputError("Give [validate] for one model, or [sweep] for many partitions, but not both.")
+    if "validate" in tables and not budgets:
+        raise InputError(
+            "[validate] needs an error budget. Put world = true in [simulate], or uncertainty = true in "
+            "[observe]. For an exact sky and instrument, use [sweep]."
+        )
+    return "validate" if budgets and "sweep" not in tables else "sweep"
+
+
 def build(document: Table) -> Study:
     """Check every table, and then read the files and set up each window."""
-    names = ["sky", "beam", *_STEPS, "fit", "sweep", "window", "antenna"]
+    names = ["sky", "beam", *_STEPS, "fit", *_METHODS, "window", "antenna"]
     tables = with_keys(document, [*_SETTINGS.parameters, *names])
     settings = _SETTINGS.check({key: tables[key] for key in _SETTINGS.parameters if key in tables})
     with blaming("[fit]"):
         fitting = _FIT.check(tables.get("fit", {}))
         has_regions = model_options(foreground=fitting.get("foreground", "regions")).foreground == "regions"
-    with blaming("[sweep]"):
-        sweeping = _SWEEP.check(tables.get("sweep", {}))
-        if sweeping and not has_regions:
-            raise InputError("Only the regions foreground has partitions to sweep. Remove this table.")
+    keywords: Table = {}
+    for method in _METHODS.keys() & tables.keys():
+        with blaming(f"[{method}]"):
+            keywords = _METHODS[method].check(tables[method])
+            if keywords and not has_regions:
+                raise InputError(
+                    "A smooth foreground is fitted once, with no partitions or null data. Remove this table."
+                )
     shared, antennas = _steps(tables), _entries(tables, "antenna")
     sources: list[dict[str, Source]] = [{} for _ in antennas]
     if has_regions or {"sky", "beam"} & tables.keys() or any(each.beam is not None for each in antennas):
@@ -267,5 +302,6 @@ def build(document: Table) -> Study:
                     observations.append(_observation(steps, instrument, settings.get("integrate", False)))
             _check_one_true_sky(observations)
         windows.append(Window(name, slug, observations))
+    method = _method(tables, windows) if has_regions else "fit"
     title, output = settings.get("title", ""), settings.get("output", "")
-    return Study(title, output, windows, [each.name for each in antennas], fitting, sweeping, has_regions)
+    return Study(title, output, windows, [each.name for each in antennas], fitting, method, keywords)

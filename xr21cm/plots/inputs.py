@@ -72,7 +72,7 @@ def plot_beam(ds: xr.Dataset, freq: ArrayLike | None = None, *, ax: Place = None
     return signed(figure, ds.drop_vars("sky_temperature", errors="ignore"))
 
 
-def _draw_map(ax: Axes, ds: xr.Dataset, values: ArrayLike, title: str, **style: Any) -> AxesImage:
+def draw_map(ax: Axes, ds: xr.Dataset, values: ArrayLike, title: str, **style: Any) -> AxesImage:
     grid = sky_grid(ds)
     projected = healpy.projector.MollweideProj(xsize=_MAP_WIDTH).projmap(
         np.asarray(values, dtype=float), lambda *xyz: healpy.vec2pix(grid.nside, *xyz, nest=grid.nested)
@@ -101,7 +101,7 @@ def plot_sky(ds: xr.Dataset, *, ax: Place = None) -> Figure:
         values = ds[name].to_numpy()
         norm = LogNorm() if name != "spectral_index" and values.min() > 0 else None
         cmap = "magma" if "temperature" in name else "viridis"
-        image = _draw_map(panel, ds, values, plain(titles[name]), norm=norm, cmap=cmap)
+        image = draw_map(panel, ds, values, plain(titles[name]), norm=norm, cmap=cmap)
         unit = ds[name].attrs.get("units", "1")
         figure.colorbar(image, location="bottom", shrink=0.8, label="" if unit == "1" else plain(unit))
     return signed(figure, ds)
@@ -123,7 +123,7 @@ def plot_importance(
     cmap = colormaps["magma"].with_extremes(under="0.85")
     for panel, (name, values) in zip(axes[0], maps.items(), strict=True):
         relative = np.maximum(values / values.max(), 1e-30)
-        image = _draw_map(panel, ds, relative, plain(f"{name} weighting"), norm=LogNorm(1e-4, 1), cmap=cmap)
+        image = draw_map(panel, ds, relative, plain(f"{name} weighting"), norm=LogNorm(1e-4, 1), cmap=cmap)
     label = "importance, relative to its peak"
     figure.colorbar(image, ax=axes, location="bottom", shrink=0.6, aspect=35, extend="min", label=label)
     return signed(figure, ds)
@@ -162,7 +162,7 @@ def plot_regions(ds: xr.Dataset, *, ax: Place = None) -> Figure:
     colours = _region_colours(len(bounds))
     figure, ((panel,),) = panels(1, 1, (6.0, 4.2), ax)
     title = plain(f"{ds.region_index.attrs.get('scheme', 'custom')}, {len(bounds)} regions")
-    image = _draw_map(panel, ds, regions, title, norm=colours.norm, cmap=colours.cmap)
+    image = draw_map(panel, ds, regions, title, norm=colours.norm, cmap=colours.cmap)
     bar = figure.colorbar(image, location="bottom", shrink=0.9, aspect=35, label="spectral index")
     shown = slice(None, None, -(-len(bounds) // 10))
     edges = np.append(bounds[:, 0], bounds[-1, 1])
