@@ -6,6 +6,7 @@ one subchannel.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import jax
@@ -111,16 +112,27 @@ def keys_of(*parameters: Parameter) -> tuple[tuple[str, str], ...]:
     return tuple((parameter.name, parameter.key) for parameter in parameters)
 
 
+@partial(jax.custom_jvp, nondiff_argnums=(1,))
+def _powers(x: Array, count: int) -> Array:
+    # Each power is a product of repeated squares, which compiles to one short loop.
+    powers = jnp.ones((x.size, count))
+    for bit in range(max(count - 1, 1).bit_length()):
+        powers = powers * jnp.where((np.arange(count) >> bit) & 1, x[:, None], 1.0)
+        x = x * x
+    return powers
+
+
+@_powers.defjvp
+def _powers_jvp(count: int, point: tuple[Array], tangent: tuple[Array]) -> tuple[Array, Array]:
+    # As a matrix product the slopes are found once. XLA would repeat the product rule for every tangent.
+    powers = _powers(point[0], count)
+    return powers, powers @ np.diag(np.arange(1.0, count), 1) * tangent[0][:, None]
+
+
 def index_powers(constants: tuple[Array, Array, Array], beta: Array) -> Array:
     """The (region, order) coefficients of the basis that `power_law_basis` gives."""
     centre, half_width, orders = constants
-    scaled = (beta - centre) / half_width
-    # Each power is a product of repeated squares, which compiles to one short loop.
-    powers = jnp.ones((beta.size, orders.size))
-    for bit in range(max(orders.size - 1, 1).bit_length()):
-        powers = powers * jnp.where((np.arange(orders.size) >> bit) & 1, scaled[:, None], 1.0)
-        scaled = scaled * scaled
-    return powers
+    return _powers(jnp.ravel(beta - centre) / half_width, orders.size)
 
 
 def power_law_basis(x: Floats, beta: Parameter) -> tuple[Floats, tuple[Any, ...]]:

@@ -21,7 +21,7 @@ from xr21cm.samplers.proposal.chart import Projection, make_projection
 
 _CHORD_STEPS = 10
 _STEPS = 6  # in a move
-CALLS_PER_MOVE = (_STEPS + 1) * (2 * _CHORD_STEPS + 2)
+CALLS_PER_MOVE = _STEPS * (2 * _CHORD_STEPS + 2) + 2
 _ACCEPTANCE = 0.87
 _LONGEST_STEP = 0.5
 _TOLERANCE = 0.02  # in deviations of the noise
@@ -68,7 +68,7 @@ def _kick(place: _Place, velocity: tuple[Array, Array], impulse: Array) -> tuple
     return along - normal @ place.jacobian, velocity[1] + normal
 
 
-def _drift(graph: _Graph, place: _Place, step: tuple[Array, Array]) -> tuple[Array, Array]:
+def _drift(graph: _Graph, place: _Place, step: tuple[Array, Array], chords: Array) -> tuple[Array, Array]:
     """A tangent `step`, returned to the graph along the normals at `place`, and how far it still misses."""
 
     def correct(_: Array, carried: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
@@ -76,7 +76,7 @@ def _drift(graph: _Graph, place: _Place, step: tuple[Array, Array]) -> tuple[Arr
         miss = graph.rows(place.z + graph.spread @ shift) - place.rows - step[1] - carried[0]
         return carried[0] + place.inverse @ miss, shift, miss
 
-    _, shift, miss = jax.lax.fori_loop(0, _CHORD_STEPS, correct, (0 * step[1], *step))
+    _, shift, miss = jax.lax.fori_loop(0, chords, correct, (0 * step[1], *step))
     return shift, jnp.abs(miss).max(initial=0)
 
 
@@ -90,12 +90,13 @@ class _Flight(NamedTuple):
 def _advance(graph: _Graph, z: Array, size: Array, number: Array, flight: _Flight) -> _Flight:
     """One step. Step 0 only finds the place of `z`, so that the program holds one copy of that work."""
     first, (place, velocity, ceiling, accepted) = number == 0, flight
+    chords = jnp.where(first, 0, _CHORD_STEPS)
     along, across = _kick(place, velocity, size / 2)
-    shift, miss = _drift(graph, place, (size * along, size * across))
+    shift, miss = _drift(graph, place, (size * along, size * across), chords)
     new = _place(graph, jnp.where(first, z, place.z + graph.spread @ shift))
     chord = either(first, velocity, (shift / size, (new.rows - place.rows) / size))
     along, across = _kick(new, chord, jnp.zeros(()))
-    back, back_miss = _drift(graph, new, (-size * along, -size * across))
+    back, back_miss = _drift(graph, new, (-size * along, -size * across), chords)
     final = _kick(new, chord, jnp.where(first, 0, size / 2))
     energy = new.potential + (final[0] @ final[0] + final[1] @ final[1]) / 2
     reversible = jnp.stack([miss, back_miss, jnp.abs(back + shift).max()]).max() < _TOLERANCE
