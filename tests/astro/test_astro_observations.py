@@ -42,6 +42,7 @@ def test_tables_in_other_layouts(tmp_path, text, z):
         ("M_UV,phi,error\n-22,0.002,0.002\n-20,0.32,0.041\n", 6, "units such as 1e-6"),
         ("# phi in units of 1e-3\nM_UV,phi,error\n-22,0.002,0.002\n", 6, "comment says"),
         ("M_UV,phi,error,completeness\n-20,1e-3,1e-4,0.5\n", 6, "'completeness' would be ignored"),
+        ("M_UV,phi,sigma\n-20,1e-3,\n", 6, "Line 2 has no value for 'sigma'"),
         ("M_UV,phi,error_up\n-20,1e-3,1e-4\n", 6, "errors below"),
         ("M_UV,phi,error,upper_limit\n-20,1e-3,1e-4,3e-3\n", 6, "True or 1"),
         ("M_UV,phi,error\n26,1e-3,1e-4\n", 6, "absolute magnitude"),

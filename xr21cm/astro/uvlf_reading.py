@@ -34,9 +34,8 @@ _ROLES = {
     "floor": r"floor",
 }
 _NEEDED = ("magnitude", "phi", "error")
-_LABELS = (
-    r"|skip|id|index|unnamed\d*|name|ref(erence)?|source|survey|field|notes?|comments?|n(gal|obj)?|counts?"
-)
+_LABELS = r"|skip|id|index|unnamed\d*|name|ref(erence)?|source|survey|field"
+_LABELS += r"|notes?|comments?|remarks?|n(gal|obj)?|counts?"
 _DENSITY_UNITS = r"(1?c?mpc3mag1?|1?mag1?c?mpc3)?"
 _SCALED = r"(?i)(units of|times|[x*\u00d7/\[(]) ?(1e|10\^?[{(]?)-\d+|log(10)?[ _(]*phi|per dex|h\^?3"
 _UNITS = {
@@ -159,6 +158,13 @@ def _from_text(text: str, columns: Columns) -> dict[str, Floats]:
     }
     for role, mark in ("upper_limit", "<"), ("lower_limit", ">"):
         found[role] = np.where(marks == mark, 1, np.nan_to_num(found.get(role, 0)))
+    detected = (found["upper_limit"] == 0) & (found["lower_limit"] == 0)
+    for role in {"error", "error_below"} & found.keys():
+        if (empty := detected & np.isnan(found[role])).any():
+            raise InputError(
+                f"Line {table.lines[np.argmax(empty)]} has no value for {table.headings[places[role]]!r}. "
+                "Fill it in, or mark the point as an upper limit."
+            )
     if "error_below" in found and not (found["error_below"] > 0).any():
         found["error_below"] = -found["error_below"]
     observations.check_density(found["magnitude"], found["phi"], observations.MOST_SEEN)
