@@ -171,17 +171,18 @@ class Target:
             if quiet >= least:
                 break
 
+    def followed_rows(self, stiff: int = 0) -> int:
+        """How many `rows` to keep. Most problems of one shape get the same count, and so share their code."""
+        return min(self.problem.outer.stop + 3, max(16, 8 * -(-stiff // 8))) if self.row_count else 0
+
     def rows(self, points: Floats) -> Floats:
         """The weighted combinations of residuals that change fastest around `points`, fastest first."""
-        problem = self.problem
         if not self.row_count:
             return np.zeros((0, 0))
         slopes = self.slopes(points[self.rng.choice(len(points), STARTS)])
         stacked = np.hstack(list(slopes.jacobian)) / np.sqrt(STARTS)
         directions, stiffness, _ = np.linalg.svd(stacked, full_matrices=False)
-        # Most problems of one shape get the same count, and so share their compiled code.
-        usual = min(problem.dimension - problem.noise, 13) + 3
-        count = max(usual, 8 * -(-int((stiffness > 10).sum()) // 8))
+        count = self.followed_rows(int((stiffness > 10).sum()))
         rows = directions[:, :count].T * np.median(slopes.weights, axis=0)
         return np.pad(rows, ((0, count - len(rows)), (0, 0)))
 

@@ -10,6 +10,7 @@ from xr21cm.samplers.mcmc.constrained_hmc import CALLS_PER_MOVE, constrained_hmc
 from xr21cm.samplers.mcmc.metropolis import Tuning
 from xr21cm.samplers.problem import Tensor, log_prior
 from xr21cm.samplers.proposal.atlas import Atlas, fit_atlas
+from xr21cm.samplers.proposal.chart import traverse, unsolved
 from xr21cm.samplers.target import Target
 from xr21cm.samplers.weights import moments, resampled, towards_tails
 
@@ -76,13 +77,17 @@ class HamiltonianChains:
     pace = Pace(stretch=1, least=6, most=400, settling=0.0, independent=0, for_tails=30, lag=0.0)
 
     def __init__(self, target: Target, count: int, starts: tuple[int, int]) -> None:
+        problem, self.tuning = target.problem, Tuning(np.array(0.3), np.array(1.0))
+        # These compile while the search runs.
+        rows, z = np.zeros((target.followed_rows(), target.row_count)), np.zeros((count, problem.dimension))
+        constrained_hmc.prepare(problem, rows, _spread(target, z.T @ z), z, self.tuning, 1.0, 0)
+        traverse.prepare(problem, rows, unsolved(problem, len(rows)), False, z)
         modes = target.find_modes(*starts)
         # Laplace's method is rough, and a lesser mode needs points to fit a proposal to.
         z = resampled(modes.z, np.exp((modes.log_mass - modes.log_mass[0]) / 3), count, target.rng)
         self.target, self.first = target, z[:0]
         self.z: Tensor = z
         self.rows, self.spread = target.rows(z), _spread(target, modes.covariance)
-        self.tuning = Tuning(np.array(0.3), np.array(1.0))
         # At a mode all the energy is kinetic, and half of it must become potential.
         z, heights, acceptance = self._moved(heat=2.0)
         for number in range(_MAX_WARM_UP):

@@ -19,7 +19,15 @@ from xr21cm.samplers.mcmc.metropolis import STEPS, Guide, Points, Tuning, metrop
 from xr21cm.samplers.problem import Problem, Tensor, log_prior
 from xr21cm.samplers.proposal import gaussian_mixture
 from xr21cm.samplers.proposal.atlas import Atlas, fit_atlas
-from xr21cm.samplers.proposal.chart import FLAT, Chart, Coordinates, make_projection, reached, traverse, visit
+from xr21cm.samplers.proposal.chart import (
+    Chart,
+    Coordinates,
+    make_projection,
+    reached,
+    traverse,
+    unsolved,
+    visit,
+)
 from xr21cm.samplers.proposal.cover import cover, traversed
 from xr21cm.samplers.target import Target, require_finite
 from xr21cm.samplers.weights import resampled, thinned
@@ -77,7 +85,7 @@ class GibbsChains:
         problem, rng, inner = target.problem, target.rng, target.problem.inner
         self.target, self.components = target, 16 if inner else 48
         self.hmc = HamiltonianChains(target, count, starts) if inner else None
-        self.rows, self.charts, w = np.zeros((0, target.row_count)), [FLAT], np.zeros((1, 0))
+        self.rows, self.charts, w = np.zeros((0, target.row_count)), [unsolved(problem, 0)], np.zeros((1, 0))
         if self.hmc:
             patches = cover(target, self.hmc.rows, np.asarray(self.hmc.z), np.ones(count), charts)
             patches.sort(key=lambda patch: -patch.reached.sum())

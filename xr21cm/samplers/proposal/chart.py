@@ -32,8 +32,12 @@ class Chart(NamedTuple):
     steps: Tensor
 
 
-# The chart of a problem with nothing to solve for.
-FLAT = Chart(np.zeros(0), np.zeros(0), np.zeros(0), np.zeros(0), np.zeros((1, 0), bool), np.array(0))
+def unsolved(problem: Problem, rows: int, firm: int = 0) -> Chart:
+    """A chart that takes no steps, with room to solve for `firm` directions. Few sizes occur."""
+    inner = problem.inner
+    solved = min(inner, max(10, 4 * -(-firm // 4))) if rows else 0
+    guess, active = np.zeros((solved, problem.dimension + 1)), np.zeros((MAX_STEPS + 1, solved), bool)
+    return Chart(np.zeros(inner), np.eye(inner), np.zeros((inner, rows)), guess, active, np.array(0))
 
 
 class Projection(NamedTuple):

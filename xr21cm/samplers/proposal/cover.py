@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from xr21cm.core.quantities import Floats
 from xr21cm.samplers.compiling import in_batches
-from xr21cm.samplers.proposal.chart import FLAT, MAX_STEPS, Chart, Coordinates, reached, traverse
+from xr21cm.samplers.proposal.chart import MAX_STEPS, Chart, Coordinates, reached, traverse, unsolved
 from xr21cm.samplers.target import STARTS, Target
 from xr21cm.samplers.weights import (
     moments,
@@ -77,11 +77,11 @@ def _best_chart(target: Target, rows: Floats, plain: Chart, stiffness: Floats, m
 
 def _patch(target: Target, rows: Floats, z: Floats, weights: Floats) -> Patch:
     """The chart that suits the points with weight."""
-    inner, dimension = target.problem.inner, target.problem.dimension
+    inner = target.problem.inner
     mean, covariance = moments(z, weights)
     if not (inner and len(rows)):
-        variances = np.diag(covariance)[:inner] + 1e-12
-        return Patch(FLAT, Coordinates(z, z, np.zeros(len(z))), np.ones(len(z), bool), variances)
+        flat, variances = unsolved(target.problem, len(rows)), np.diag(covariance)[:inner] + 1e-12
+        return Patch(flat, Coordinates(z, z, np.zeros(len(z))), np.ones(len(z), bool), variances)
     sample = resampled(z, weights, STARTS, target.rng)
     slopes = target.slopes(sample)
     jacobians = slopes.jacobian[..., :inner] / np.maximum(slopes.weights, 1e-300)[..., None]
@@ -90,11 +90,11 @@ def _patch(target: Target, rows: Floats, z: Floats, weights: Floats) -> Patch:
     basis = np.linalg.eigh(np.mean(right.mT * np.log1p(stiffness**2)[:, None] @ right, axis=0))[1][:, ::-1]
     shear = np.mean(right.mT * (stiffness / (1 + stiffness**2))[:, None] @ left.mT, axis=0)
     stiffness = np.exp(np.log(stiffness + 1e-30).mean(axis=0))
-    solved = min(inner, max(10, 4 * -(-int((stiffness > _FIRM).sum()) // 4)))
     anchor = sample[np.argmin(((sample - mean) ** 2).sum(axis=1)), :inner]
-    unsolved = np.zeros((solved, dimension + 1)), np.zeros((MAX_STEPS + 1, solved), bool), np.array(0)
+    plain = unsolved(target.problem, len(rows), int((stiffness > _FIRM).sum()))
+    plain = plain._replace(anchor=anchor, basis=basis.copy(), shear=shear)
     members = resampled(z, weights, 384, target.rng)
-    chart = _best_chart(target, rows, Chart(anchor, basis.copy(), shear, *unsolved), stiffness, members)
+    chart = _best_chart(target, rows, plain, stiffness, members)
     at = traversed(target, rows, chart, z, to_z=False)[0]
     variances = 1 / (1 + np.pad(stiffness, (0, inner - stiffness.size)) ** 2)
     variances[: chart.active[0].sum()] = 1
