@@ -35,7 +35,8 @@ def write(path, channels, nights):
     xr.DataArray(values, coords, name="temperature").to_netcdf(path)
 
 
-def analyse(path):
+def analyse(path, uncertainty):
+    print("With the default error budget" if uncertainty else "With an exact sky and beam")
     start = time.perf_counter()
 
     def report(step):
@@ -46,7 +47,11 @@ def analyse(path):
 
     ds = xr21cm.spectra.read(path, site="reach").assign(noise_level=NOISE)
     report("read")
-    ds = xr21cm.observe(*instrument(), data=ds).reach.partition("beam-recursive", 12).reach.kernel()
+    ds = (
+        xr21cm.observe(*instrument(), data=ds, uncertainty=uncertainty)
+        .reach.partition("beam-recursive", 12)
+        .reach.kernel()
+    )
     ds = ds.reach.bin(freq=1, lst="30min").reach.integrate()
     report("lazy steps")
     posterior = ds.reach.fit()
@@ -61,6 +66,6 @@ if __name__ == "__main__":
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "spectra.nc"
-        for job in (write, path, args.channels, args.nights), (analyse, path):
+        for job in (write, path, args.channels, args.nights), (analyse, path, None), (analyse, path, True):
             with ProcessPoolExecutor(1, get_context("spawn")) as pool:
                 pool.submit(*job).result()

@@ -8,7 +8,9 @@ import xarray as xr
 from numpy.testing import assert_allclose
 
 import xr21cm
-from xr21cm.forward import operator
+from xr21cm.components.measurement import measure
+from xr21cm.forward import operator, stand_in
+from xr21cm.forward.response import sky_response
 from xr21cm.spectra import averaging
 
 AZIMUTH = np.arange(0, 360, 10.0)
@@ -77,3 +79,31 @@ def test_large_data_are_averaged_in_little_more_than_their_own_memory(monkeypatc
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert found[0] == pytest.approx(values[:41].mean()) and peak < 3.5 * values.nbytes
+
+
+def test_a_fit_sees_many_subchannels_through_a_few_nodes():
+    freq, rng = np.linspace(50, 58.01, 802), np.random.default_rng(0)
+    spectrum = lambda f: 5000 * (f / 50) ** -2.5 + np.sin(2 * np.pi * f / 3)  # noqa: E731
+    data = xr.DataArray(np.where(rng.random(802) < 0.3, np.nan, spectrum(freq)), {"freq": freq})
+    found = measure(xr21cm.spectra.from_xarray(data).reach.bin(freq=1))
+    model = (found.sky_fraction[:, 0, :, 0] * spectrum(found.freq)).sum(axis=1)
+    assert found.freq.shape == (9, 6)
+    assert_allclose(model, found.data[:, 0], atol=2e-5, rtol=0)
+
+
+@pytest.mark.parametrize("bins", [{"freq": 1}, {"freq": 1, "lst": 3}])
+def test_a_stand_in_keeps_the_pattern_that_flags_leave(bins):
+    beam, rng = xr21cm.beam.gaussian(freq=range(50, 56)), np.random.default_rng(0)
+    freq = np.arange(50, 54.15, 0.1)
+    ds = xr21cm.observe(xr21cm.sky.synthetic(8), beam, "reach", "2019-01-01", "390min", "2min", freq=freq)
+    ds = ds.assign(weight=(("freq", "lst"), 1.0 * (rng.random((42, 195)) < 0.5))).reach.bin(**bins)
+    ds = ds if "lst" in bins else ds.reach.integrate()
+    small = stand_in.fewer_times(stand_in.fewer_subchannels(ds))
+    assert small.sizes["subchannel"] == 3 and small.sizes["sample"] < 65
+    exact, found = (
+        averaging.as_data(each, sky_response(each, each.directivity).emission).sum("subchannel")
+        for each in (ds, small)
+    )
+    ratio = (found / exact).compute()
+    # The coarse map's own noise is nearly the same in every channel. The flags make a pattern of 1e-2.
+    assert abs(ratio - 1).max() < 1e-3 and ratio.std("freq").max() < 1e-4

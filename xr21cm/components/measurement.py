@@ -5,13 +5,16 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.polynomial import legendre
 
 from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import Floats, frequencies
-from xr21cm.forward.budget import has_budget
+from xr21cm.forward.budget import MODE_DIMS, has_budget
 from xr21cm.spectra import averaging, binning, tracing
 
 _AXES = ("freq", "lst", "subchannel")
+_NODES_PER_MHZ = 3
+MAX_BUDGET_DATA = 120_000
 _UNITS = {"antenna_temperature": "K", "kernel": "K", "offset": "K", "noise_level": "K", "freq": "MHz"}
 _UNSPREAD = ("noise_level", "region_bounds", "index_range", "sky_temperature", "reference_freq")
 # These describe the sky and the beam, which a ready kernel stands in for.
@@ -26,6 +29,7 @@ class Measurement:
     data: Floats
     weight: Floats
     freq: Floats  # (channel, subchannel), MHz
+    to_nodes: Floats | None = None  # (channel, node, subchannel), where `freq` holds nodes in their place
 
     @property
     def noise_level(self) -> float:
@@ -39,7 +43,13 @@ class Measurement:
                 f"{values.name} has the unexpected dimensions {extra}. Select one entry of each."
             )
         sizes = dict(zip(_AXES, (*self.data.shape, self.freq.shape[1]), strict=True))
-        variable = values.variable.set_dims({**sizes, **{dim: values.sizes[dim] for dim in members}})
+        variable = values.variable
+        if self.to_nodes is not None and "subchannel" in variable.dims:
+            to_nodes = xr.DataArray(self.to_nodes, dims=("freq", "node", "subchannel"))
+            variable = (
+                xr.dot(xr.DataArray(variable), to_nodes, dim="subchannel").rename(node="subchannel").variable
+            )
+        variable = variable.set_dims({**sizes, **{dim: values.sizes[dim] for dim in members}})
         array = variable.to_numpy().astype(np.float64, copy=False).reshape(*sizes.values(), -1)
         if not np.isfinite(array.sum(axis=(2, 3))[self.weight > 0]).all():
             raise InputError(
@@ -94,11 +104,12 @@ def measure(ds: xr.Dataset) -> Measurement:
     averaging.check_average(ds)
     tracing.check_kernel(ds)
     ds = ds.drop_vars(["importance", *tracing.FINGERPRINTS], errors="ignore")
+    large = "sample_weight" in ds.variables and ds.sample_weight.size > averaging.LARGE
     if "lst" not in ds.antenna_temperature.dims:
         ds = _averaged_model(ds)
     if has_budget(ds):
         ds = _with_error_modes(ds)
-    ds = ds.drop_dims(_UPSTREAM, errors="ignore").compute()
+    ds = ds.drop_dims([*_UPSTREAM, *["sample"] * large], errors="ignore").compute()
     frequencies(ds.freq)
     shape = ds.sizes["freq"], ds.sizes.get("lst", 1)
     data = ds.antenna_temperature.transpose("freq", ...).to_numpy().astype(np.float64).reshape(shape)
@@ -106,7 +117,7 @@ def measure(ds: xr.Dataset) -> Measurement:
     if not averaging.check_weights(weight).any():
         raise InputError("Every value is flagged or NaN, so there is nothing to fit. Check weight.")
     freq = averaging.channel_freq(ds).to_numpy().astype(np.float64).reshape(shape[0], -1)
-    measurement = Measurement(ds, data, weight, freq)
+    measurement = Measurement(ds, data, weight, *_nodes(freq))
     if not 0 <= measurement.noise_level < np.inf:
         raise InputError(f"noise_level must be a deviation in K; got {measurement.noise_level}.")
     return measurement
@@ -117,17 +128,41 @@ def _with_error_modes(ds: xr.Dataset) -> xr.Dataset:
     ds = ds.drop_vars(
         [name for name in map(str, ds.data_vars) if name.startswith(("kernel", "uniform_kernel"))]
     )
+    whole = "directivity" in ds and "sky_temperature" in ds
+    if whole and "cell_kernel" in ds and ds.cell_kernel.chunks:
+        # Made after the averages, they cost far less.
+        ds = ds.drop_dims(MODE_DIMS)
     unmade = "cell_kernel" not in ds
-    if unmade and not ("directivity" in ds and "sky_temperature" in ds):
+    if unmade and not whole:
         raise InputError(
             "A fit under an error budget needs the sky and the beam, or what .reach.kernel() makes of them. "
-            "Call that before you drop them. Corrected spectra take a smooth foreground, as 'edges-linear'."
+            "Call that before you drop them, and after you integrate large data. Corrected spectra take a "
+            "smooth foreground, as 'edges-linear'."
+        )
+    if unmade and ds.antenna_temperature.size > MAX_BUDGET_DATA:
+        raise InputError(
+            f"A fit under an error budget takes up to {MAX_BUDGET_DATA:,} values, and these are "
+            f"{ds.antenna_temperature.size:,}. Bin them first, or give xr21cm.observe uncertainty=None."
         )
     if unmade or ("region_index" in ds and "region_emission" not in ds):
         from xr21cm.uncertainty import modes
 
         ds = modes.with_region_errors(modes.error_modes(ds) if unmade else ds)
     return ds
+
+
+def _nodes(freq: Floats) -> tuple[Floats, Floats | None]:
+    """A few Gauss-Legendre nodes in place of very many subchannels, and their Lagrange polynomials.
+
+    Any spectrum that is smooth over a third of a MHz is then evaluated only at the nodes.
+    """
+    low, high = freq.min(axis=1, keepdims=True), freq.max(axis=1, keepdims=True)
+    count = 3 + int(np.ceil(_NODES_PER_MHZ * (high - low).max()))
+    if freq.shape[1] < 4 * count:
+        return freq, None
+    nodes, middle, half = legendre.leggauss(count)[0], (low + high) / 2, (high - low) / 2
+    at_channels = legendre.legvander((freq - middle) / np.maximum(half, 1e-12), count - 1)
+    return middle + half * nodes, (at_channels @ np.linalg.inv(legendre.legvander(nodes, count - 1))).mT
 
 
 def _averaged_model(ds: xr.Dataset) -> xr.Dataset:

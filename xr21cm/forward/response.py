@@ -22,7 +22,7 @@ from xr21cm.sky.departure import as_power_law
 from xr21cm.spectra import averaging, spans, tracing
 
 _PIXELS_PER_TASK = 300_000
-_VALUES_PER_TASK = 2**21
+_VALUES_PER_TASK, _MOST_HELD = 2**21, 2**26
 _MAX_TASKS = 256
 _MOST_SHARE_TIMES, _MOST_SHARE_CHANNELS = 192, 256
 _NEEDED = {
@@ -202,9 +202,11 @@ def _shares(
     return shares[None, :, None]
 
 
-def _runs(times: int, pixels: int, total: int) -> list[int]:
-    """The lengths of the tasks that go through `times` of a `total` one by one."""
-    step = max(min(_PIXELS_PER_TASK // pixels, 128), -(-total // _MAX_TASKS), 1)
+def _runs(times: int, total: int, pixels: int, values: int = 1) -> list[int]:
+    """The lengths of the tasks that go through `times` of a `total` one by one, each giving `values`."""
+    step = max(
+        min(_PIXELS_PER_TASK // pixels, 2 * _VALUES_PER_TASK // values, 128), -(-total // _MAX_TASKS), 1
+    )
     return [min(step, times - start) for start in range(0, times, step)]
 
 
@@ -229,9 +231,12 @@ def _per_sample(ds: xr.Dataset, directivity: xr.DataArray, maps: Delayed, count:
     (antenna, basis), directions = _antenna(ds, directivity), task(_directions, grid.nside, grid.nested)
     settings = ionosphere.conditions(ds)[instants.sample] if ionosphere.has_ionosphere(ds) else None
     lengths = []
-    for era in sidereal.eras(rotations) if settings is None else [len(rotations)]:
-        periodic = settings is None and era >= sidereal.FEWEST_TIMES
-        lengths += [era] if periodic else _runs(era, ds.sizes["pixel"], len(rotations))
+    # A series holds some thousand times at once, where runs of times are made and used one by one.
+    values = (channels.size if basis is None else channel_basis.FEWEST_CHANNELS) * ((count or 1) + 2)
+    by_series = settings is None and min(len(rotations), 2048) * values < _MOST_HELD
+    for era in sidereal.eras(rotations) if by_series else [len(rotations)]:
+        periodic = by_series and era >= sidereal.FEWEST_TIMES
+        lengths += [era] if periodic else _runs(era, len(rotations), ds.sizes["pixel"], values)
     runs = [slice(end - length, end) for end, length in zip(np.cumsum(lengths), lengths, strict=True)]
     tasks = (
         task(
@@ -268,6 +273,7 @@ def _per_sample(ds: xr.Dataset, directivity: xr.DataArray, maps: Delayed, count:
             channels.dims,
             *whole,
             new_axes=more,
+            align_arrays=False,
             meta=np.empty((0,) * len(dims)),
         )
         found = xr.DataArray(values, dims=dims)
@@ -332,7 +338,7 @@ def pixel_shares(ds: xr.Dataset, *, with_sky: bool, with_beam: bool) -> dask.arr
             power.reshape(-1, *power.shape[-2:])[kept if step > 1 else slice(None)],
         ),
     )
-    chunks = tuple(_runs(len(rotations), ds.sizes["pixel"], len(rotations))), -1, -1
+    chunks = tuple(_runs(len(rotations), len(rotations), ds.sizes["pixel"])), -1, -1
     shares = dask.array.from_array(rotations, chunks).map_blocks(
         _shares,
         dask.array.asarray(weights[..., None]).rechunk(chunks),

@@ -174,7 +174,8 @@ def _along(
 
 def mixed(values: xr.DataArray, dim: str, matrix: sparse.sparray, new: str) -> xr.DataArray:
     """A (`new`, `dim`) matrix times `values`."""
-    if len(values.variable.chunksizes.get(dim, ())) > 1 and np.prod(matrix.shape) < LARGE:
+    runs = values.variable.chunksizes.get(dim, ())
+    if len(runs) > 1 and matrix.shape[0] <= runs[0]:
         # Adding up the runs of `dim` one by one never holds them all.
         dense = xr.DataArray(matrix.toarray(), dims=("bin", dim))
         return xr.dot(values.drop_vars(dim, errors="ignore"), dense, dim=dim, optimize=True).rename(bin=new)
@@ -206,7 +207,7 @@ def chunked_like(weight: xr.DataArray, values: xr.DataArray) -> xr.DataArray:
     runs = values.variable.chunksizes.get("freq", ())
     return (
         weight.copy(data=weight.variable.chunk({"freq": runs}).data)
-        if len(runs) > 1 and "freq" in weight.dims
+        if (len(runs) > 1 or (runs and weight.chunks)) and "freq" in weight.dims
         else weight
     )
 

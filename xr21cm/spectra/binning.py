@@ -9,6 +9,7 @@ from xr21cm.core.conventions import label
 from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import in_units, time_span
 from xr21cm.spectra import averaging, tracing
+from xr21cm.spectra.raw import CALIBRATION_MODES
 from xr21cm.spectra.steps import flag_steps
 
 # These multiply a spectrum that curves within a bin, so each keeps its subchannels.
@@ -91,7 +92,9 @@ def _with_record(ds: xr.Dataset, weight: xr.DataArray) -> xr.Dataset:
     if "time" not in ds.variables and "sample_time" not in ds.variables:
         return ds
     ds = averaging.without_cut_samples(ds)
-    recorded = ds.assign(sample_weight=averaging.sample_weights(ds.assign(weight=weight)))
+    record = averaging.sample_weights(ds.assign(weight=weight))
+    # Rounding a weight by 3e-8 moves a mean of many by microkelvins.
+    recorded = ds.assign(sample_weight=record.astype(np.float32) if record.size > averaging.LARGE else record)
     if "sample_time" in ds.variables:
         return recorded
     times = [name for name in ("time", *averaging.BOUNDS) if name in ds.variables]
@@ -177,6 +180,9 @@ def _bin_freq(ds: xr.Dataset, width: float) -> xr.Dataset:
     for name, values in split.data_vars.items():
         if name in _UNWEIGHTED:
             result[name] = values.where(real, 0) if name == "sample_weight" else values
+        elif name in CALIBRATION_MODES:
+            # They have no times, and so are not spread over them before the sum.
+            result[name] = xr.dot(values, share, dim="subchannel", optimize=True)
         elif "subchannel" in values.dims and name != "weight":
             scaled = _weighted(
                 values, share if name != "true_signal_temperature" else real / real.sum("subchannel"), weight

@@ -11,7 +11,7 @@ from xr21cm.core.constants import T_CMB
 from xr21cm.core.conventions import label
 from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import Floats
-from xr21cm.forward import ensemble, partition, surroundings
+from xr21cm.forward import ensemble, partition, stand_in, surroundings
 from xr21cm.forward.budget import MODE_DIMS, Budget, budget_of, has_budget
 from xr21cm.forward.response import (
     Grid,
@@ -48,15 +48,19 @@ def _power_laws(temperature: Floats, index: Floats, labels: Labels, log_x: Float
     return np.exp((second / total - mean**2) * log_x**2 / 2 - mean * log_x)
 
 
+def _as_data(ds: xr.Dataset, per_sample: xr.DataArray) -> xr.DataArray:
+    return averaging.whole_channels(averaging.as_data(ds, per_sample)).drop_attrs(deep=False)
+
+
 def _by_parent(ds: xr.Dataset, nside: int) -> tuple[xr.DataArray, xr.DataArray]:
-    """On raw samples, the emission that comes from each `region` at `nside`, and the fixed offset."""
+    """Averaged like the data, the emission that comes from each `region` at `nside`, and the fixed offset."""
     grid, channels = sky_grid(ds), averaging.channel_freq(ds)
     labels, count = task(parents, grid, nside), 12 * min(nside, grid.nside) ** 2
     seen = surroundings.templates(ds, partial(region_response, labels=labels, count=count))
     log_x = np.log(channels.to_numpy() / float(ds.reference_freq))
     laws = task(_power_laws, ds.sky_temperature.data, ds.spectral_index.data, labels, log_x)
     spectra = xr.Variable((*channels.dims, "region"), lazy_array(laws, (*channels.shape, count)))
-    return seen["emission"] * spectra, seen["offset"]
+    return _as_data(ds, seen["emission"] * spectra), _as_data(ds, seen["offset"])
 
 
 def moved_beams(ds: xr.Dataset, worlds: list[instrument.Errors]) -> xr.DataArray:
@@ -114,21 +118,17 @@ def error_modes(ds: xr.Dataset) -> xr.Dataset:
     stated = surroundings.averaged(ds, surroundings.templates(ds, sky_response))
     stated = {name.replace("emission", "stated_emission"): each for name, each in stated.items()}
     kept = instrument.thinned(ds.directivity)
-    coarse = instrument.any_ground(ds.sel(theta=kept.theta, phi=kept.phi))
+    narrow = stand_in.fewer_subchannels(ds)
+    coarse = stand_in.fewer_times(instrument.any_ground(narrow.sel(theta=kept.theta, phi=kept.phi)))
     names, (slopes, offsets) = _instrument_modes(coarse, budget_of(ds))
     cells = _by_parent(coarse, CELL_NSIDE)[0]
-
-    def as_data(per_sample: xr.DataArray) -> xr.DataArray:
-        whole = averaging.whole_channels(averaging.as_data(ds, per_sample))
-        return whole.drop_attrs(deep=False).astype(np.float32)
-
     nside = healpy.npix2nside(cells.sizes["region"])
     colatitude, longitude = np.degrees(healpy.pix2ang(nside, np.arange(cells.sizes["region"]), nest=True))
     ds = ds.assign(stated).assign(
-        cell_kernel=as_data(cells).rename(region="cell"),
-        mode_kernel=as_data(slopes).rename(region="patch").transpose(..., "error_mode", "patch"),
-        mode_offset=as_data(offsets),
-        sun_kernel=as_data(sun_temperature(ds)),
+        cell_kernel=cells.astype(np.float32).rename(region="cell"),
+        mode_kernel=slopes.astype(np.float32).rename(region="patch").transpose(..., "error_mode", "patch"),
+        mode_offset=offsets.astype(np.float32),
+        sun_kernel=_as_data(narrow, sun_temperature(narrow)).astype(np.float32),
     )
     frame = {"frame": sky_grid(ds).frame}
     return label(
@@ -178,11 +178,14 @@ def kernel(ds: xr.Dataset) -> xr.Dataset:
     offset, plus sky_fraction times the signal.
 
     Under an error budget, which needs no partition, it is `stated_emission`, `sky_fraction` and `offset`, and
-    the response to errors in each `cell` of the sky and each `error_mode` of the instrument.
+    the response to errors in each `cell` of the sky and each `error_mode` of the instrument. For over four
+    million raw values those are left to the fit, or to another call once the data are integrated.
     """
     if not has_budget(ds):
         return partition.kernel(ds)
     ds = ds.drop_dims(MODE_DIMS, errors="ignore")
     check_observation(ds.drop_vars("kernel", errors="ignore"))
     ds = partition.kernel(ds) if "region_index" in ds else tracing.fingerprinted(ds)
+    if "lst" in ds.dims and averaging.sample_weights(ds).size > averaging.LARGE:
+        return ds
     return with_region_errors(error_modes(ds))

@@ -125,7 +125,7 @@ class LinearForeground(Component):
             raise InputError(
                 f"deviation must be one positive number, or {modes.shape[-1]}: one for each mode."
             )
-        design = draft.measurement.sky_fraction * draft.measurement.template(modes, "mode")
+        design = draft.measurement.template(draft.measurement.ds.get("sky_fraction", 1) * modes, "mode")
         deviations = np.broadcast_to(deviations, modes.shape[-1:])
         draft.linear.append(
             LinearPart(design, deviations, "lst" not in modes.dims, f"{self.name}_coefficient")
