@@ -14,6 +14,7 @@ from xr21cm.core.threads import one_blas_thread
 from xr21cm.planning.experiment import Antennas, Exposure, Truth, is_resolved, observations, response_of
 from xr21cm.planning.forecast import DECISIVE
 from xr21cm.planning.response import Response
+from xr21cm.planning.typical import TypicalWorld
 
 _TIGHTEST = 1e-4  # the least factor on a source's deviations that is tried
 _HALVINGS = 7
@@ -30,13 +31,15 @@ def _one(noise: Any, hours: Any, receiver_temperature: Any) -> Exposure:
 
 def _shares(response: Response, scale: float, truth: Truth) -> dict[str, Floats]:
     """Each source's share of each parameter's variance, in the fit that is linear about the truth."""
-    slopes = truth.family.slopes(truth.position[None])[0].T
-    covariance = np.linalg.inv(slopes.T @ response.precision(scale) @ slopes + np.eye(slopes.shape[1]))
-    estimators = response.filters(scale, slopes) @ covariance
+    slopes, world = (
+        truth.family.slopes(truth.position[None])[0].T,
+        TypicalWorld(response, scale, truth.spectrum),
+    )
+    covariance = np.linalg.inv(slopes.T @ world.precision() @ slopes + np.eye(slopes.shape[1]))
+    estimators, errors = world.filters(slopes) @ covariance, response.errors
     rows = response.spread.T @ estimators
-    variances = {
-        name: (rows * (each @ rows)).sum(axis=0) for name, each in response.errors.covariances.items()
-    }
+    parts = world.factors[:, None] * (rows * (errors.covariances @ rows)).sum(axis=1)
+    variances = {name: parts[errors.sources == name].sum(axis=0) for name in errors.sources.tolist()}
     variances |= {"noise": scale * response.variance @ estimators**2, "prior": (covariance**2).sum(axis=0)}
     return {name: each / np.diag(covariance) for name, each in variances.items()}
 
@@ -51,6 +54,7 @@ def limits(
     resolved: bool | None = None,
     receiver_temperature: float | None = None,
     priors: Any = None,
+    noise_model: str = "gaussian",
 ) -> xr.Dataset:
     """Each source's part in the signal's error, and how well it must be known for a detection at `log_bayes`.
 
@@ -69,13 +73,13 @@ def limits(
     with one_blas_thread():
         response = response_of(antennas, exposure, resolved)
         response = response if resolved else response.averaged()
-        truth, (scale,) = Truth(signal, response.freq, priors), exposure.scales(response.times)
+        truth, (scale,) = Truth(signal, response.freq, priors, noise_model), exposure.scales(response.times)
         now, shares, errors = (
             truth.log_bayes(response, scale),
             _shares(response, scale, truth),
             response.errors,
         )
-        names = list(errors.covariances)
+        names = list(dict.fromkeys(errors.sources.tolist()))
 
         def with_better(source: str, factor: float) -> float:
             if source == "noise":
@@ -127,12 +131,16 @@ def schedule(
     exposure = _one(None, hours, receiver_temperature)
     with one_blas_thread():
         even = response_of(observations([ds]), exposure, resolved=True)
-        truth, (scale,) = Truth(signal, even.freq, priors), exposure.scales(even.times)
+        truth, (scale,) = Truth(signal, even.freq, priors, "gaussian"), exposure.scales(even.times)
         lst, time = np.unique(even.lst, return_inverse=True)
         best = even
         for _ in range(_SCHEDULE_STEPS):
             need = np.sqrt(
-                np.bincount(time, best.filters(scale, truth.spectrum[:, None])[:, 0] ** 2 * even.variance)
+                np.bincount(
+                    time,
+                    TypicalWorld(best, scale, truth.spectrum).filters(truth.spectrum[:, None])[:, 0] ** 2
+                    * even.variance,
+                )
             )
             shares = np.maximum(need / need.sum(), _LEAST_SHARE)
             best = replace(even, variance=even.variance / (even.times * shares[time]))

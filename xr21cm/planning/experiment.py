@@ -10,7 +10,7 @@ import xarray as xr
 from xr21cm.components import catalogue
 from xr21cm.components.measurement import Measurement, measure
 from xr21cm.components.signals.analytic import SIGNALS
-from xr21cm.core.errors import InputError
+from xr21cm.core.errors import InputError, choose
 from xr21cm.core.quantities import Floats, in_units
 from xr21cm.core.settings import number
 from xr21cm.fitting.model import as_list
@@ -18,6 +18,7 @@ from xr21cm.forward.budget import Budget, has_budget, with_budget
 from xr21cm.models.spectral import Signal
 from xr21cm.planning.outcomes import Family, Outcomes, outcomes
 from xr21cm.planning.response import Response, linear_response
+from xr21cm.planning.typical import TypicalWorld
 from xr21cm.simulation.simulation import simulate
 
 Antennas = xr.Dataset | Sequence[xr.Dataset]
@@ -94,15 +95,19 @@ def response_of(antennas: Sequence[xr.Dataset], exposure: Exposure, resolved: bo
 
 
 class Truth:
-    """A signal with its values, among the signals that a fit would allow."""
+    """A signal with its values, and the model that it would be fitted with."""
 
-    def __init__(self, given: Any, freq: Floats, priors: Any, family: Family | None = None) -> None:
+    def __init__(
+        self, given: Any, freq: Floats, priors: Any, noise_model: str, family: Family | None = None
+    ) -> None:
         self.signal: Signal = catalogue.valued_spectrum("signal", given, SIGNALS)
         self.family = family or Family(self.signal, freq, priors)
         self.spectrum, self.position = self.signal.temperature(freq), self.family.position(self.signal)
+        self.noise_is_known = choose("noise_model", noise_model, {"gaussian": False, "known": True})
 
     def outcomes(self, response: Response, scale: float) -> Outcomes:
-        return outcomes(self.family, response.precision(scale), self.spectrum, self.position)
+        world = TypicalWorld(response, scale, self.spectrum)
+        return outcomes(self.family, world, self.position, self.noise_is_known)
 
     def log_bayes(self, response: Response, scale: float) -> float:
         return float(np.median(self.outcomes(response, scale).log_bayes))

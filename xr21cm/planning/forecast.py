@@ -37,6 +37,7 @@ def forecast(
     bands: Any = None,
     receiver_temperature: float | None = None,
     priors: Any = None,
+    noise_model: str = "gaussian",
 ) -> xr.Dataset:
     """The ln B and the errors that fits would give, under the observation's error budget or the default one.
 
@@ -59,8 +60,8 @@ def forecast(
         `window` and `band`. One number for `windows` cuts the day into windows of that width.
     receiver_temperature
         K, added to the antenna's in the radiometer equation. The default is the Dataset's, or else 0.
-    priors
-        The signal's, as for `fit`.
+    priors, noise_model
+        As for `fit`: the signal's priors, and "gaussian" to fit the noise's level or "known".
 
     Returns
     -------
@@ -69,7 +70,13 @@ def forecast(
         the `detection_chance` of ln B over 5, and the median `deviation(parameter)`.
     """
     if isinstance(data, Mapping) and not isinstance(data, xr.Dataset):
-        keywords = {"resolved": resolved, "windows": windows, "bands": bands, "priors": priors}
+        keywords = {
+            "resolved": resolved,
+            "windows": windows,
+            "bands": bands,
+            "priors": priors,
+            "noise_model": noise_model,
+        }
         tables = [
             forecast(each, signal, noise, hours, receiver_temperature=receiver_temperature, **keywords)
             for each in data.values()
@@ -83,7 +90,7 @@ def forecast(
     )
     with one_blas_thread():
         whole = response_of(antennas, exposure, resolved or windows is not None)
-        truths = _truths(signals, whole.freq, priors)
+        truths = _truths(signals, whole.freq, priors, noise_model)
         cuts = {"window": _windows(whole, windows), "band": _bands(whole, bands)}
         found = []
         for kept in itertools.product(*(each.values() for each in cuts.values())):
@@ -131,13 +138,13 @@ def forecast(
     )
 
 
-def _truths(signals: Any, freq: Floats, priors: Any) -> list[Truth]:
+def _truths(signals: Any, freq: Floats, priors: Any, noise_model: str) -> list[Truth]:
     if not signals:
         raise InputError("Give a signal with its values, as in xr21cm.Gaussian(0.155, 85, 15).")
-    truths = [Truth(signals[0], freq, priors)]
+    truths = [Truth(signals[0], freq, priors, noise_model)]
     if any(getattr(each, "name", truths[0].signal.name) != truths[0].signal.name for each in signals):
         raise InputError("A list of signals must be of one kind. Forecast each kind apart.")
-    return truths + [Truth(each, freq, priors, truths[0].family) for each in signals[1:]]
+    return truths + [Truth(each, freq, priors, noise_model, truths[0].family) for each in signals[1:]]
 
 
 def _ranges(given: Any, unit: str, name: str) -> Floats:

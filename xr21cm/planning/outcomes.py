@@ -19,6 +19,7 @@ from xr21cm.models.parameters import Registry
 from xr21cm.models.priors import Distribution, prior_choice
 from xr21cm.models.spectral import Signal
 from xr21cm.models.terms import Formula, spectrum_formula
+from xr21cm.planning.typical import TypicalWorld
 from xr21cm.samplers.compiling import compiled, in_batches
 
 DRAWS = 128
@@ -103,11 +104,11 @@ def _log_proposal(z: Floats, centres: Floats, whiteners: Floats) -> Floats:
     return np.log(_EACH * np.exp(logs - top).sum(axis=0)) + top
 
 
-def outcomes(family: Family, precision: Floats, truth: Floats, position: Floats) -> Outcomes:
-    """The fits of `DRAWS` data sets that hold the spectrum `truth`, whose z is `position`."""
-    rng, (strengths, directions) = np.random.default_rng(0), np.linalg.eigh(precision)
+def outcomes(family: Family, world: TypicalWorld, position: Floats, noise_is_known: bool) -> Outcomes:
+    """The fits of `DRAWS` data sets of a `world`, whose signal is at z = `position`."""
+    rng, (strengths, directions) = np.random.default_rng(0), np.linalg.eigh(world.precision())
     root = directions * np.sqrt(strengths.clip(0))
-    z, white, true = family.prior_points, family.prior_spectra @ root, truth @ root
+    z, white, true = family.prior_points, family.prior_spectra @ root, world.signal @ root
     log_count, dimension = np.full(len(z), np.log(len(z))), z.shape[1]
     centres, whiteners = np.empty((0, dimension)), np.empty((0, dimension, dimension))
     for number in range(_MOST_ROUNDS + 1):
@@ -136,4 +137,6 @@ def outcomes(family: Family, precision: Floats, truth: Floats, position: Floats)
     posteriors, values = special.softmax(logs, axis=1), family.values(z[kept])
     values = values - weights[kept] @ values
     variances = posteriors @ values**2 - (posteriors @ values) ** 2
-    return Outcomes(special.logsumexp(logs, axis=1), np.sqrt(variances.clip(0)), float(enough))
+    gain, scatter = world.excuse(noise_is_known)
+    log_bayes = special.logsumexp(logs, axis=1) - gain - (1 - scatter) * (data - true) @ true
+    return Outcomes(log_bayes, np.sqrt(variances.clip(0)), float(enough))

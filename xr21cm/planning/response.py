@@ -1,15 +1,13 @@
 """The data as a linear function of the signal and of every error, about the stated sky and instrument.
 
-    data = seen x signal[channel] + spread @ errors + noise
-
-The errors are normal, with the sum of `covariances`. So the likelihood of any signal s is Gaussian, and its
-precision P = T' C^-1 T is one matrix on the channels.
+data = seen x signal[channel] + spread @ errors + noise
 """
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,22 +28,26 @@ _SOURCES = {"turn": "pointing", "tilt": "pointing", "size": "beam", "beam": "bea
 
 @dataclass(frozen=True)
 class Errors:
-    """The covariance that each source gives the skeletons' rows."""
+    """The errors at the skeletons' rows, in parts that each have one source and at most one strength."""
 
-    covariances: Mapping[str, Floats]
-
-    @cached_property
-    def root(self) -> Floats:
-        """L, for which L L' is their sum."""
-        variances, directions = np.linalg.eigh(np.sum(list(self.covariances.values()), axis=0))
-        return directions * np.sqrt(variances.clip(0))
+    covariances: Floats  # (part, row, row), at strength 0
+    sources: NDArray[np.str_]  # (part,)
+    groups: Floats  # (part, strength): 1 where the part's variance is multiplied by exp of that strength
+    strength_root: Floats  # the Cholesky factor of the strengths' prior covariance
 
     def scaled(self, factor: float, sources: Sequence[str]) -> Self:
         """These errors with the deviations of some `sources` multiplied by `factor`."""
-        own = self.covariances.items()
-        return replace(
-            self, covariances={name: each * (factor**2 if name in sources else 1) for name, each in own}
-        )
+        factors = np.where(np.isin(self.sources, sources), factor**2, 1)
+        return replace(self, covariances=self.covariances * factors[:, None, None])
+
+
+class Rotated(NamedTuple):
+    """The weighted data, split into the directions that errors can take and the rest, which is noise."""
+
+    directions: Floats  # (datum, direction), orthonormal
+    covariances: Floats  # (part, direction, direction)
+    along: Floats  # (direction, channel): the response to the signal
+    outside: Floats  # (datum, channel): and what is left of it
 
 
 @dataclass(frozen=True)
@@ -83,38 +85,34 @@ class Response:
         )
 
     @cached_property
-    def _rotated(self) -> tuple[Floats, Floats, Floats, Floats]:
-        """The weighted errors' directions and deviations, and the weighted T along them and outside them."""
+    def rotated(self) -> Rotated:
         root = self.variance[:, None] ** -0.5
-        directions, deviations, _ = np.linalg.svd(root * self.spread @ self.errors.root, full_matrices=False)
+        directions, rows = np.linalg.qr(root * self.spread)
         template = root * self.seen[:, None] * (self.channel[:, None] == np.arange(self.freq.size))
         along = directions.T @ template
-        return directions, deviations, along, template - directions @ along
-
-    def precision(self, scale: float) -> Floats:
-        """P, where the noise's variance is `scale` times `variance`."""
-        _, deviations, along, outside = self._rotated
-        return along.T / (scale + deviations**2) @ along + outside.T @ outside / scale
-
-    def filters(self, scale: float, spectra: Floats) -> Floats:
-        """C^-1 T times (channel, spectrum) `spectra`: each one's matched filter, on (datum, spectrum)."""
-        directions, deviations, along, outside = self._rotated
-        weighted = directions / (scale + deviations**2) @ (along @ spectra) + outside @ spectra / scale
-        return weighted / np.sqrt(self.variance)[:, None]
+        return Rotated(
+            directions, rows @ self.errors.covariances @ rows.T, along, template - directions @ along
+        )
 
 
-def _covariances(linear: Linear) -> dict[str, Floats]:
-    prior = linear.prior
-    fields = zip(prior.field_variances, linear.features, strict=True)
-    parts = [each @ each.T * (linear.powers * own @ linear.powers.T) for own, each in fields]
-    found = {"maps": np.sum(parts, axis=0)}
-    modes = [name for own in prior.sources for name in own]
-    kinds = [name if name in ROOM else name.split()[0].split("_")[0] for name in modes]
-    names = np.array(["maps"] * len(prior.budget.sky_wide) + [_SOURCES.get(each, each) for each in kinds])
-    for name in dict.fromkeys(names[~np.isin(names, ROOM)].tolist()):
-        own = (linear.templates * np.sqrt(prior.template_variances))[:, names == name]
-        found[name] = found.get(name, 0) + own @ own.T
-    return found
+def _errors(linear: Linear) -> Errors:
+    prior, parts = linear.prior, defaultdict[tuple[str, str], Any](float)
+    grams = [each @ each.T for each in linear.features]
+    for (scale, power), group in prior.field_groups.items():
+        spectrum = linear.powers[:, power] * prior.field_variances[scale, power] ** 0.5
+        parts["maps", group] += grams[scale] * np.outer(spectrum, spectrum)
+    modes = ["maps"] * len(prior.budget.sky_wide) + [name for own in prior.sources for name in own]
+    templates = (linear.templates * np.sqrt(prior.template_variances)).T
+    for mode, group, template in zip(modes, prior.template_groups, templates, strict=True):
+        if group not in ROOM:
+            kind = mode.split()[0].split("_")[0]
+            parts[_SOURCES.get(kind, kind), group] += np.outer(template, template)
+    sources, groups = map(np.array, zip(*parts, strict=True))
+    learnt = ~np.isin(prior.groups, ROOM)
+    root = np.linalg.cholesky(prior.strength_covariance[learnt][:, learnt])
+    return Errors(
+        np.array(list(parts.values())), sources, 1.0 * (groups[:, None] == prior.groups)[:, learnt], root
+    )
 
 
 def linear_response(measurements: Sequence[Measurement], weights: Sequence[Floats], least: float) -> Response:
@@ -123,7 +121,7 @@ def linear_response(measurements: Sequence[Measurement], weights: Sequence[Float
     if sum(sizes) > MAX_CHANNELS:
         raise InputError(f"A forecast takes up to {MAX_CHANNELS} channels. Use .reach.bin(freq=...) first.")
     antennas, prior = arrays([each.ds for each in measurements], weights)
-    none, strengths = prior.none(), np.zeros(len(prior.groups))
+    none, strengths = prior.none(), np.ones(len(prior.groups))
     slopes, spreads, columns = [], [], []
     for k, (antenna, measurement) in enumerate(zip(antennas, measurements, strict=True)):
         own, used = skeleton.choose(antenna, k, prior, none, strengths, least**0.5), antenna.root > 0
@@ -133,5 +131,5 @@ def linear_response(measurements: Sequence[Measurement], weights: Sequence[Float
         seen = measurement.sky_fraction.sum(axis=(2, 3)).ravel()[used]
         lst = np.atleast_1d(measurement.ds.variables.get("lst", 0.0))[time]
         columns.append((seen, antenna.root[used] ** -2, channel + sum(sizes[:k]), lst, measurement.ds.freq))
-    errors = Errors(_covariances(Linear(prior, slopes)))
+    errors = _errors(Linear(prior, slopes))
     return Response(errors, block_diag(*spreads), *map(np.concatenate, zip(*columns, strict=True)))

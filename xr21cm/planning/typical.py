@@ -1,0 +1,101 @@
+"""A typical world under the budget, and how far a model with no signal could explain the signal away.
+
+A fit learns the noise and each error's strength h. So the null model is not held to the true covariance C*.
+For data with the signal s, it takes the C(h) that maximises its prior times the expected likelihood,
+
+    E ln L = -(tr C^-1 (C* + s s') + ln det C) / 2
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize, stats
+from scipy.linalg import cho_solve
+
+from xr21cm.core.quantities import Floats
+from xr21cm.planning.response import Response
+from xr21cm.uncertainty.strengths import cholesky, whitened
+
+_WORLDS = 32
+_SHIFTS = np.linspace(-2, 6, 5)  # of every strength, among which the typical one is interpolated
+
+
+class Excuse(NamedTuple):
+    """What the null model gains in ln Z, and the factor by which that shrinks the scatter of ln B."""
+
+    gain: float
+    scatter: float
+
+
+class TypicalWorld:
+    """The world whose strengths, all equal, give `signal` its median signal-to-noise ratio.
+
+    The noise's variance is `scale` times that of the `response`.
+    """
+
+    def __init__(self, response: Response, scale: float, signal: Floats) -> None:
+        self.response, self.scale, self.signal = response, scale, signal
+        errors, along = response.errors, response.rotated.along @ signal
+
+        def log_power(strengths: Floats) -> float:
+            return np.log(
+                np.sum(whitened(self._factor(np.exp(errors.groups @ strengths)), along) ** 2) + 1e-300
+            )
+
+        count, shift = len(errors.strength_root), 0.0
+        if count:
+            drawn = stats.qmc.MultivariateNormalQMC(np.zeros(count), cov_root=errors.strength_root.T, rng=0)
+            median = np.median([log_power(each) for each in drawn.random(_WORLDS)])
+            shift = float(np.interp(-median, [-log_power(np.full(count, each)) for each in _SHIFTS], _SHIFTS))
+        self.factors = np.exp(shift * errors.groups.sum(axis=1))  # on each part's covariance
+        self.lower = self._factor(self.factors)
+
+    def _factor(self, factors: Floats) -> Floats:
+        errors = np.tensordot(factors, self.response.rotated.covariances, 1)
+        return cholesky(errors + self.scale * np.eye(len(errors)))
+
+    def precision(self) -> Floats:
+        """T' C*^-1 T on the channels, where T is the response to the signal."""
+        _, _, along, outside = self.response.rotated
+        white = whitened(self.lower, along)
+        return white.T @ white + outside.T @ outside / self.scale
+
+    def filters(self, spectra: Floats) -> Floats:
+        """C*^-1 T times (channel, spectrum) `spectra`: each one's matched filter, on (datum, spectrum)."""
+        directions, _, along, outside = self.response.rotated
+        weighted = (
+            directions @ cho_solve((self.lower, True), along @ spectra) + outside @ spectra / self.scale
+        )
+        return weighted / np.sqrt(self.response.variance)[:, None]
+
+    def excuse(self, noise_is_known: bool) -> Excuse:
+        directions, covariances, along, outside = self.response.rotated
+        errors, size = self.response.errors, len(self.lower)
+        # Whitened, C* is the identity, and the changes in it are well conditioned.
+        whitener = whitened(self.lower, np.eye(size))
+        parts = np.tensordot(errors.groups.T * self.factors, covariances, 1)
+        parts = whitener @ np.vstack([parts, self.scale * np.eye(size)[None]]) @ whitener.T
+        inside, left = whitener @ (along @ self.signal), np.sum((outside @ self.signal) ** 2) / self.scale
+        freedom, root = len(directions) - size, errors.strength_root
+
+        def solved(x: Floats) -> tuple[Floats, Floats, float]:
+            """The factors, C^-1 and ln det C, for strengths in deviations and then ln of the noise's."""
+            factors = np.exp(np.append(root @ x[:-1], x[-1]))
+            lower = cholesky(np.eye(size) + np.tensordot(factors - 1, parts, 1))
+            return factors, cho_solve((lower, True), np.eye(size)), 2 * np.log(np.diag(lower)).sum()
+
+        def cost(x: Floats) -> tuple[float, Floats]:
+            factors, inverse, volume = solved(x)
+            pull, rest = inverse @ inside, (freedom + left) / factors[-1]
+            slopes = factors * np.tensordot(parts, inverse - inverse @ inverse - np.outer(pull, pull), 2)
+            value = np.trace(inverse) + inside @ pull + volume + rest + freedom * x[-1] + x[:-1] @ x[:-1]
+            return value / 2, np.append(slopes[:-1] @ root + 2 * x[:-1], slopes[-1] + freedom - rest) / 2
+
+        start = np.zeros(len(root) + 1)
+        bounds = [(-1, 5)] * len(root) + [(0, 0 if noise_is_known else 40)]
+        best = optimize.minimize(cost, start, jac=True, bounds=bounds, options={"ftol": 1e-5, "gtol": 0.03})
+        factors, inverse, _ = solved(best.x)
+        scatter = (np.sum((inverse @ inside) ** 2) + left / factors[-1] ** 2) / (
+            inside @ inside + left + 1e-300
+        )
+        return Excuse(cost(start)[0] - best.fun, np.sqrt(scatter))
