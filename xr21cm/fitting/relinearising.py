@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 _MOST_ROUNDS = 4
 _DRAWS = 128
-_ENOUGH = 0.25  # of the points, as an effective number
+_ENOUGH = 0.45  # of the points, as an effective number
 _WORST_ERROR = 0.3
 
 

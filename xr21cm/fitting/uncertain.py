@@ -195,8 +195,10 @@ class UncertainAntennas:
             )
             ds = self.antennas[k].labelled(own, (model + self.taken[k]).reshape(measurement.data.shape))
             described.append((self.antennas[k].owner, ds.assign(results.instrument(measurement.ds, *modes))))
+        # Where the data say little of a strength, the sky's errors are those of its mean variance.
+        broad = Estimates(self.fit, np.log(shares @ np.exp(self.points.points)), terms)
         count = len(draws["chi_squared"])
-        sky = results.sky(self.datasets, found, shares, self.points.points, count)
+        sky = results.sky(self.datasets, broad, shares, self.points.points, count)
         if "signal_temperature 0" in draws:
             signals = [self._weighted_signals(k, draws) for k in range(len(self.antennas))]
             sky = sky.assign(error_shares(found, signals))

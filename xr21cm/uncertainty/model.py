@@ -42,11 +42,6 @@ class Slopes(NamedTuple):
         """Each datum multiplied by the `root` of its weight."""
         return Slopes(self.model * root, *(each * root[:, None] for each in self[1:4]), self.x)
 
-    def change(self, fields: Floats, wide: Floats, modes: Floats) -> Floats:
-        """The first-order change in the model for these errors."""
-        from_fields = (self.cells @ fields.T * powers(self.x, len(fields))).sum(axis=1)
-        return from_fields + self.wide @ wide + self.modes @ modes
-
 
 def powers(x: Floats, count: int) -> Floats:
     """x^0 to x^(count - 1), along a new last axis."""

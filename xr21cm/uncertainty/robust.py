@@ -19,6 +19,7 @@ from xr21cm.uncertainty.prior import Prior
 from xr21cm.uncertainty.strengths import NoisePrior, whitened
 
 _MAX_ROUNDS = 15
+_GROSS = 8.0  # deviations
 _KNEE = 2.4  # deviations: Cauchy's psi then keeps 95% of the efficiency on Gaussian noise
 _LOG_VARIANCES = (-32.0, 23.0)
 _ANY_NOISE = NoisePrior(*_LOG_VARIANCES, lambda each: np.full_like(each, -np.log(np.ptp(_LOG_VARIANCES))))
@@ -52,6 +53,9 @@ def _judged(
         share = np.clip(np.mean(square[used] > 25), 1e-3, 0.5)
         peak = np.log(np.where(used, antenna.root, 1) / (scale * np.sqrt(2 * np.pi)))
         used &= square / 2 < np.maximum(peak + log_range - special.logit(share), 8)
+    elif heavy:
+        # So far out psi is nearly 0, and a fit lets go of a flag faster than of a pseudo-value.
+        used &= square < _GROSS**2
     if not heavy:
         return replace(antenna, root=antenna.root * used)
     pull = 1 / (1 + square / _KNEE**2)

@@ -15,7 +15,8 @@ from xr21cm.core.quantities import Floats
 from xr21cm.uncertainty.model import Antenna, Errors, powers
 from xr21cm.uncertainty.prior import Prior
 
-TOLERANCE = 3e-3  # the variance left unexplained in any datum, over that of its noise
+# The variance left unexplained in any datum, over that of its noise: less for few data, where rows are cheap.
+_TOLERANCE, _FEW_DATA = 3e-3, 2000
 _ROUNDING = 1e-13  # and over the errors' whole variance there
 _ROWS_AT_ONCE = 1024
 
@@ -65,7 +66,7 @@ def choose(
         known = solve_triangular(lower, _covariance(chosen, parts), lower=True, check_finite=False).T
         angular, spectral, plain = (np.einsum("ij,ij->i", each, each) for each in parts)
         whole = angular * spectral + plain
-        allowed = TOLERANCE * noise**2 + _ROUNDING * whole
+        allowed = _TOLERANCE * min(order.size / _FEW_DATA, 1) * noise**2 + _ROUNDING * whole
         wanting = np.flatnonzero(whole - np.einsum("ij,ij->i", known, known) > allowed)
         parts = [each[wanting] for each in parts]
         pivots, factor = _pivoted(
