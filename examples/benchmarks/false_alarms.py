@@ -83,7 +83,7 @@ def null_fit(ds: xr.Dataset) -> dict[str, float]:
 
 def papers_method(ds: xr.Dataset) -> dict[str, float]:
     """ln B and the residual test with 8 regions, and with sky and beam taken as exact."""
-    exact = ds.drop_vars("uncertainty").drop_dims(["cell", "patch", "error_mode"])
+    exact = ds.drop_vars("error_budget").drop_dims(["cell", "patch", "error_mode"])
     exact = exact.reach.partition(n=8).reach.kernel().compute()
     signal, none = (
         exact.reach.fit(signal=each, priors="paper", precision=0.2) for each in ("gaussian", None)
@@ -96,9 +96,10 @@ def one_world(data: Path, seed: int, factor: float, compared: bool) -> dict[str,
     rng, setup = np.random.default_rng(seed), seed % len(SETUPS)
     noise, truth = 0.005 * 20 ** rng.random(), signals(rng.random((1, 3)), paper=False)
     ds = observation(data, setup).reach.simulate(None, noise, seed, SETUPS[setup][-1], world=factor).compute()
+    whole, ds = ds, ds.drop_dims(["pixel", "theta", "phi"])
     row = {"seed": seed, "factor": factor, "setup": setup, "noise": noise, **null_fit(ds)}
     if compared and not SETUPS[setup][-1]:
-        row |= papers_method(ds)
+        row |= papers_method(whole)
     if factor != 1:
         return row
     trough = xr.DataArray(troughs(truth)[0], dims="freq")

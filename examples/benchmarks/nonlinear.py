@@ -47,7 +47,7 @@ def observation():
 
 
 class Truth:
-    """The spectrum for errors (fields on (power, pixel), sky-wide terms, antenna, gain, offset), flattened."""
+    """The spectrum, for a vector of fields, sky-wide terms, antenna, gain and offset."""
 
     def __init__(self, ds):
         vectors = np.array(healpy.pix2vec(NSIDE, np.arange(ds.sizes["pixel"])))

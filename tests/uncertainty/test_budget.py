@@ -10,9 +10,9 @@ import xr21cm
 from xr21cm.components.measurement import measure
 from xr21cm.core.errors import InputError
 from xr21cm.forward.budget import Budget, as_budget, budget_of, has_budget, with_budget
+from xr21cm.forward.response import sky_grid
 from xr21cm.simulation.simulation import stated_foreground
 from xr21cm.uncertainty import arrays, fields, instrument
-from xr21cm.forward.response import sky_grid
 from xr21cm.uncertainty.modes import moved_beams, parents
 from xr21cm.uncertainty.prior import Linear
 from xr21cm.uncertainty.worlds import with_sky_errors

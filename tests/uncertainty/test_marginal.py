@@ -76,7 +76,8 @@ def test_the_collapsed_likelihood_is_the_dense_gaussian_one(two_antennas):
             [data, data - np.concatenate([s[u] for s, u in zip(seen, used, strict=True)])]
         )
         np.testing.assert_allclose(found[k], expected, atol=0.25)
-        assert np.diff(found[k]) == pytest.approx(np.diff(expected), abs=0.1)
+        # The fit's derivatives are those of one step before its last errors.
+        assert np.diff(found[k]) == pytest.approx(np.diff(expected), rel=0.03)
     assert len(fit.peak.lower) < 0.8 * left.size
 
 

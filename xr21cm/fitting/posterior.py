@@ -111,7 +111,7 @@ def _described(model: Model, derived: list[dict[str, Floats]], features: Any) ->
                 {*ds.variables, *ds.dims}
                 - shared
                 - _SHARED_DIMS
-                - {"healpix", "reference_freq", "uncertainty"}
+                - {"healpix", "reference_freq", "error_budget"}
             )
             ds = owned(ds, owner, names)
         parts.append(ds)

@@ -10,6 +10,7 @@ from xr21cm.core.errors import InputError, unknown
 from xr21cm.core.quantities import Floats, in_units
 from xr21cm.core.settings import is_off
 
+BUDGET = "error_budget"  # its coordinate. Readers would take one named "uncertainty" for the noise
 PIVOT = 100.0  # MHz, at which x = ln(freq / PIVOT) is 0
 MAX_TERMS = 8
 MODE_DIMS = ("cell", "patch", "error_mode")  # of the response to the errors
@@ -97,25 +98,25 @@ def as_budget(given: Given | str, base: Budget | None = None) -> Budget | None:
 
 
 def with_budget(ds: xr.Dataset, budget: Budget | None, implied: bool = False) -> xr.Dataset:
-    """`ds` with `budget` as the attributes of the coordinate `uncertainty`, which no arithmetic changes.
+    """`ds` with `budget` as the attributes of the coordinate `error_budget`, which no arithmetic changes.
 
     The coordinate is 0 if the budget was only `implied` by measured data, and 1 if it was asked for.
     """
-    ds = ds.drop_vars("uncertainty", errors="ignore")
+    ds = ds.drop_vars(BUDGET, errors="ignore")
     if budget is None:
         return ds
     entries = {name: np.array(value) if np.ndim(value) else value for name, value in asdict(budget).items()}
     attrs = {"long_name": "error budget, in the attributes", **entries}
-    return ds.assign_coords(uncertainty=((), np.int8(not implied), attrs))
+    return ds.assign_coords({BUDGET: ((), np.int8(not implied), attrs)})
 
 
 def has_budget(ds: xr.Dataset) -> bool:
-    return "uncertainty" in ds.variables
+    return BUDGET in ds.variables
 
 
 def budget_of(ds: xr.Dataset) -> Budget:
     """The budget that `ds` holds."""
-    attrs = ds.uncertainty.attrs
+    attrs = ds[BUDGET].attrs
     if missing := [each.name for each in fields(Budget) if each.name not in attrs]:
         raise InputError(f"The uncertainty has lost its entry {missing[0]}. Call xr21cm.observe again.")
     # NetCDF reads an array of one back as a number.

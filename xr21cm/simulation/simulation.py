@@ -24,7 +24,7 @@ from xr21cm.core.errors import InputError, check_seed
 from xr21cm.core.quantities import in_units
 from xr21cm.core.settings import is_off, number
 from xr21cm.forward import surroundings
-from xr21cm.forward.budget import Budget, Given, budget_of, has_budget, with_budget
+from xr21cm.forward.budget import BUDGET, Budget, Given, budget_of, has_budget, with_budget
 from xr21cm.forward.response import check_observation, sky_response
 from xr21cm.forward.shares import channel_shares
 from xr21cm.spectra import averaging, binning, tracing
@@ -149,7 +149,7 @@ def _with_budget(ds: xr.Dataset, drawn: bool) -> xr.Dataset:
     """A world that is `drawn` is uncertain. The stated one is exact, unless a budget was asked for."""
     if drawn:
         return with_budget(ds, budget_of(ds) if has_budget(ds) else Budget())
-    return ds if ds.coords.get("uncertainty", 1) else with_budget(ds, None)
+    return ds if ds.coords.get(BUDGET, 1) else with_budget(ds, None)
 
 
 def _noise_model(given: Any, shape: Any, receiver_temperature: Any) -> NoiseModel:

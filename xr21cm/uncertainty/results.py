@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from xr21cm.core.quantities import Floats
+from xr21cm.forward.budget import BUDGET
 from xr21cm.uncertainty import arrays, fields
 from xr21cm.uncertainty.estimates import Estimates
 from xr21cm.uncertainty.linearise import Linearised
@@ -66,7 +67,7 @@ def sky(
                 _described("posterior deviation of ln error_strength"),
             ),
         },
-        {"error_group": np.array(groups, dtype=str), "uncertainty": first.uncertainty.variable},
+        {"error_group": np.array(groups, dtype=str), BUDGET: first[BUDGET].variable},
     )
     if not regions.size:
         return ds
