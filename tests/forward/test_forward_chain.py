@@ -158,3 +158,23 @@ def test_the_polynomial_is_the_power_law(low, span, freq):
 def test_bad_input_names_its_cause(small_observation, action, cause):
     with pytest.raises(xr21cm.InputError, match=cause):
         action(small_observation)
+
+
+def test_templates_state_their_roles_and_those_of_format_1_are_given_them():
+    sky, beam = xr21cm.sky.synthetic(2), xr21cm.beam.gaussian(freq=[60, 61, 62, 63])
+    ds = xr21cm.observe(sky, beam, "reach", "2019-01-01", "5min", horizon=10, ground=300, reflectivity=0.2)
+    ds = ds.reach.partition("linear", 2).reach.kernel().compute()
+    slope = ds.kernel_per_reflectivity
+    assert (slope.role, slope.slope_of, slope.slope_in, slope.units) == (
+        "factor",
+        "kernel",
+        "reflectivity",
+        "K",
+    )
+    old = ds.copy(deep=True).assign_attrs(xr21cm_format=1)
+    for variable in old.variables.values():
+        variable.attrs = {key: each for key, each in variable.attrs.items() if key in ("units", "frame")}
+    binned = old.reach.bin(freq=2)
+    assert "subchannel" in binned.kernel_per_reflectivity.dims
+    assert "subchannel" not in binned.offset_per_reflectivity.dims
+    xr.testing.assert_allclose(binned, ds.reach.bin(freq=2))

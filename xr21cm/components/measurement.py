@@ -1,14 +1,15 @@
 """One antenna's Dataset as checked, plain arrays."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import xarray as xr
 from numpy.polynomial import legendre
 
 from xr21cm.core.errors import InputError
+from xr21cm.core.migrations import migrated
 from xr21cm.core.quantities import Floats, frequencies
+from xr21cm.core.templates import without_templates
 from xr21cm.forward.budget import MODE_DIMS, has_budget
 from xr21cm.spectra import averaging, binning, tracing
 
@@ -74,7 +75,7 @@ class Measurement:
             )
         return self.template(xr.DataArray(1.0))
 
-    def labelled(self, values: Any) -> xr.DataArray:
+    def labelled(self, values: np.ndarray) -> xr.DataArray:
         """A (channel, time) array on the data's own dimensions."""
         resolved = "lst" in self.ds.antenna_temperature.dims
         return xr.DataArray(values if resolved else values[:, 0], dims=_AXES[: 1 + resolved])
@@ -84,7 +85,7 @@ def measure(ds: xr.Dataset) -> Measurement:
     """Check `ds`, average its model as the data were, and compute both."""
     if "antenna_temperature" not in ds:
         raise InputError("There are no data to fit. Call .reach.simulate(), or pass data= to xr21cm.observe.")
-    ds = tracing.untraced(ds)
+    ds = migrated(tracing.untraced(ds))
     averaging.channel_freq(ds)
     if "freq" not in ds.antenna_temperature.dims or set(ds.antenna_temperature.dims) - {"freq", "lst"}:
         raise InputError(
@@ -125,9 +126,7 @@ def measure(ds: xr.Dataset) -> Measurement:
 
 def _with_error_modes(ds: xr.Dataset) -> xr.Dataset:
     """`ds` with the response to its budget's errors, in the place of any regions' kernel."""
-    ds = ds.drop_vars(
-        [name for name in map(str, ds.data_vars) if name.startswith(("kernel", "uniform_kernel"))]
-    )
+    ds = without_templates(ds, along="region")
     whole = "directivity" in ds and "sky_temperature" in ds
     if whole and "cell_kernel" in ds and ds.cell_kernel.chunks:
         # Made after the averages, they cost far less.

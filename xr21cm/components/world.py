@@ -13,7 +13,7 @@ from xr21cm.models.spectral import Spectrum
 from xr21cm.spectra import averaging
 
 if TYPE_CHECKING:
-    from xr21cm.forward.surroundings import Look
+    from xr21cm.forward.surroundings import Responder
 
 
 @dataclass
@@ -26,7 +26,7 @@ class World:
 
     stated: xr.Dataset
     actual: xr.Dataset
-    look: "Look"  # the response of a beam to the sky
+    look: "Responder"  # the response of a beam to the sky
     seed: int
     beam_error: xr.DataArray | None = None
     sky_wide: list[xr.DataArray] = field(default_factory=list)

@@ -6,7 +6,9 @@ import xarray as xr
 
 from xr21cm.core import cf
 from xr21cm.core.migrations import FORMAT_VERSION, migrated
+from xr21cm.core.templates import ROLES
 
+_ROLE_KEYS = ("role", "slope_of", "slope_in")
 VERSION = "0.2.0"
 
 _KELVIN = {
@@ -100,6 +102,12 @@ def label(ds: xr.Dataset) -> xr.Dataset:
             # Arithmetic passes attributes on, and cf-xarray finds variables by this one.
             variable.attrs.pop("standard_name", None)
             variable.attrs.update(standard)
+            variable.attrs = {key: each for key, each in variable.attrs.items() if key not in _ROLE_KEYS}
+        if name in ROLES:
+            variable.attrs["role"] = ROLES[str(name)]
+        elif of := variable.attrs.get("slope_of"):
+            variable.attrs["long_name"] = f"change in {of} per unit of {variable.attrs['slope_in']}"
+            variable.attrs["units"] = ATTRIBUTES[of]["units"]
         if "pixel" in variable.dims and name != "pixel":
             variable.attrs["grid_mapping"] = "healpix"
         if variable.dtype.kind == "M":

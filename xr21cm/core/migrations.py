@@ -6,6 +6,8 @@ from typing import Any
 
 import xarray as xr
 
+from xr21cm.core.templates import ROLES, template
+
 FORMAT_VERSION = 2
 
 
@@ -14,6 +16,11 @@ def migrated(ds: xr.Dataset) -> xr.Dataset:
     if ds.attrs.get("xr21cm_format") != 1:
         return ds
     ds = ds.assign_attrs(xr21cm_format=FORMAT_VERSION)
+    for name in map(str, ds.data_vars):
+        # Format 1 told a slope only by its name.
+        quantity, _, cause = name.partition("_per_")
+        if cause and quantity in ROLES:
+            ds = ds.assign(template(quantity, ds[name], cause))
     if "point_values" in ds and "priors" in ds.attrs:
         priors = json.loads(ds.attrs["priors"])
         ds.attrs["priors"] = json.dumps({key: _prior_from_text(text) for key, text in priors.items()})

@@ -6,13 +6,16 @@ import re
 import numpy as np
 import pandas as pd
 import xarray as xr
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from xr21cm.core.errors import InputError
 from xr21cm.core.units import factor
 
 Floats = NDArray[np.float64]
 Times = NDArray[np.datetime64]
+# As users give them. Text, NumPy's scalars and astropy's Time and Quantity are all ArrayLike.
+Instant = datetime.date | ArrayLike
+Duration = datetime.timedelta | ArrayLike
 MAX_CHANNELS = 65_536
 FREQ_RANGE = (0.1, 9_999.0)
 

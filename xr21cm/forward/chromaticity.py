@@ -1,10 +1,10 @@
 """The beam chromaticity correction, for fits with a smooth foreground (as in Shen et al. 2021)."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from xr21cm.core.constants import T_CMB
 from xr21cm.core.conventions import label
@@ -16,7 +16,7 @@ from xr21cm.sky.departure import as_power_law
 from xr21cm.spectra import averaging, binning, tracing
 
 
-def correct_chromaticity(ds: xr.Dataset, freq: Any = 75.0) -> xr.Dataset:
+def correct_chromaticity(ds: xr.Dataset, freq: ArrayLike = 75.0) -> xr.Dataset:
     """Divide the sky's part of the data by `beam_factor`: the response to the sky map over that at `freq`.
 
     The result is the spectrum that the beam of the channel nearest `freq` MHz would see, with no ground. That

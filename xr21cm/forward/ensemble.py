@@ -1,7 +1,6 @@
 """An ensemble of beams, whose departures from the stated beam are the modes of its uncertainty."""
 
 import os
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -11,7 +10,7 @@ from xr21cm.core.errors import InputError
 from xr21cm.spectra import averaging
 
 
-def _member(given: Any, ds: xr.Dataset) -> np.ndarray:
+def _member(given: object, ds: xr.Dataset) -> np.ndarray:
     if isinstance(given, str | os.PathLike):
         from xr21cm.beam import read
 
@@ -23,7 +22,7 @@ def _member(given: Any, ds: xr.Dataset) -> np.ndarray:
     return at_frequencies(given, ds.freq.to_numpy()).to_numpy()
 
 
-def ensemble_variable(beams: Any, ds: xr.Dataset) -> xr.DataArray:
+def ensemble_variable(beams: object, ds: xr.Dataset) -> xr.DataArray:
     """The beams at the channels of `ds`, on an axis of their own that no binning touches."""
     if not (isinstance(beams, list | tuple) and beams):
         raise InputError("beam_ensemble must be a list of beams, or of their files.")

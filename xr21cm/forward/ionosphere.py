@@ -5,7 +5,6 @@ spherical shells, and keep their brightness, which that paper's do not.
 """
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -30,7 +29,7 @@ SETTINGS = {
 _NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(16)
 
 
-def ionosphere_variables(given: Any, times: np.ndarray) -> xr.Dataset:
+def ionosphere_variables(given: object, times: np.ndarray) -> xr.Dataset:
     """The settings, on a time axis of their own that no average of the data touches."""
     if not isinstance(given, Mapping | bool | np.bool_):
         raise InputError(f"ionosphere must be True, or a dict of any of {', '.join(SETTINGS)} and time.")

@@ -6,6 +6,8 @@ import numpy as np
 import xarray as xr
 
 from xr21cm.core.errors import InputError
+from xr21cm.core.migrations import migrated
+from xr21cm.core.templates import without_templates
 from xr21cm.forward.budget import MODE_DIMS, budget_of, has_budget
 from xr21cm.forward.ionosphere import under_one_ionosphere
 from xr21cm.spectra import averaging, tracing
@@ -48,15 +50,8 @@ def _joinable(ds: xr.Dataset) -> xr.Dataset:
             "Only observations with their own times can be joined. Join before you average or bin, "
             "or fit averaged ones together with xr21cm.fit([...])."
         )
-    derived = ["importance", "region_index", "sky_fraction", "ground_fraction", "offset", "index_range"]
-    derived += [
-        name
-        for name in map(str, ds.data_vars)
-        if name.startswith(("sky_fraction_", "offset_", "stated_emission"))
-    ]
-    ds = ds.drop_dims(["region", *MODE_DIMS], errors="ignore").drop_vars(
-        [*derived, "sun_kernel", *tracing.FINGERPRINTS], errors="ignore"
-    )
+    ds = without_templates(migrated(ds)).drop_dims(["region", *MODE_DIMS], errors="ignore")
+    ds = ds.drop_vars(["importance", "region_index", "index_range", *tracing.FINGERPRINTS], errors="ignore")
     return tracing.untraced(ds)
 
 

@@ -1,20 +1,21 @@
 """The observation Dataset: a sky, a beam, a site and times."""
 
 import os
-from datetime import timedelta
-from typing import Any, Literal
+from collections.abc import Mapping, Sequence
+from typing import Literal
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from xr21cm import spectra
 from xr21cm.beam.grid import at_frequencies
 from xr21cm.core.conventions import label
 from xr21cm.core.errors import InputError
 from xr21cm.core.geometry import sidereal_time
-from xr21cm.core.quantities import frequencies, in_units, time_span
+from xr21cm.core.quantities import Duration, Instant, frequencies, in_units, time_span
 from xr21cm.core.settings import is_off, number, with_defaults
-from xr21cm.core.sites import LunarSite, Site, locate
+from xr21cm.core.sites import LunarSite, Site, SiteLike, locate
 from xr21cm.forward.budget import Given, as_budget, with_budget
 from xr21cm.forward.ensemble import ensemble_variable
 from xr21cm.forward.ionosphere import conditions, ionosphere_variables
@@ -23,6 +24,7 @@ from xr21cm.forward.response import check_ground, check_observation, sky_grid
 from xr21cm.forward.schedule import sample_times
 from xr21cm.horizon import from_table
 from xr21cm.horizon import read as read_horizon
+from xr21cm.io.files import PathLike
 from xr21cm.sky.departure import SKY_VARIABLES, mode_spectra
 from xr21cm.spectra import averaging, spans, tracing
 from xr21cm.spectra.raw import CALIBRATION_MODES
@@ -31,19 +33,19 @@ from xr21cm.spectra.raw import CALIBRATION_MODES
 def observe(
     sky: xr.Dataset,
     beam: xr.Dataset,
-    site: Any = None,
-    start: Any = None,
-    duration: Any = None,
-    cadence: Any = "5min",
-    freq: Any = None,
-    horizon: Any = None,
-    ground: Any = None,
+    site: "SiteLike | None" = None,
+    start: Instant | None = None,
+    duration: Duration | None = None,
+    cadence: Duration = "5min",
+    freq: ArrayLike | None = None,
+    horizon: ArrayLike | PathLike | None = None,
+    ground: ArrayLike | None = None,
     data: xr.Dataset | xr.DataArray | None = None,
     reflectivity: float | None = None,
-    ionosphere: Any = None,
-    beam_ensemble: Any = None,
-    amplitude_regions: Any = None,
-    span: str | float | timedelta | None = None,
+    ionosphere: bool | Mapping[str, ArrayLike] | None = None,
+    beam_ensemble: Sequence[xr.Dataset | PathLike] | None = None,
+    amplitude_regions: int | Mapping[str, ArrayLike] | None = None,
+    span: Duration | None = None,
     uncertainty: Given | Literal["auto"] = "auto",
     lst: tuple[float, float] | None = None,
     sun: float | tuple[float, float] | None = None,
@@ -140,7 +142,7 @@ def observe(
     return label(tracing.traced(with_budget(ds, budget, implied)))
 
 
-def _measured(data: xr.Dataset | xr.DataArray, site: Any) -> xr.Dataset:
+def _measured(data: xr.Dataset | xr.DataArray, site: "SiteLike | None") -> xr.Dataset:
     measured = spectra.from_xarray(data, site=site)
     if "sample_weight" in measured.variables or "channel_freq" in measured.variables:
         raise InputError(
@@ -169,7 +171,7 @@ def _with_times(ds: xr.Dataset, site: Site, cadence: object, **schedule: object)
     return ds
 
 
-def _with_spans(ds: xr.Dataset, span: str | float | timedelta | None) -> xr.Dataset:
+def _with_spans(ds: xr.Dataset, span: Duration | None) -> xr.Dataset:
     if span is not None:
         snapshot = isinstance(span, int | float) and span == 0
         ds = spans.centred(ds, np.timedelta64(0, "ns") if snapshot else time_span(span, "span"))
@@ -179,8 +181,8 @@ def _with_spans(ds: xr.Dataset, span: str | float | timedelta | None) -> xr.Data
     return ds
 
 
-def _surroundings(horizon: Any, ground: Any) -> dict[str, Any]:
-    variables: dict[str, Any] = {}
+def _surroundings(horizon: ArrayLike | PathLike | None, ground: ArrayLike | None) -> dict[str, ArrayLike]:
+    variables: dict[str, ArrayLike] = {}
     if isinstance(horizon, str | os.PathLike):
         horizon = read_horizon(horizon)
     if isinstance(horizon, xr.DataArray) and "azimuth" in horizon.coords:

@@ -5,7 +5,7 @@ follows. So the work per pixel does not depend on the number of channels.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ from xr21cm.core.quantities import Floats
 from xr21cm.core.threads import one_blas_thread
 
 Block = Floats | sparse.sparray  # (pixel, map)
+Rows = TypeVar("Rows", np.ndarray, sparse.csr_array)
 BLOCK = 49_152  # pixels at a time, so that temporaries stay in cache
 GROUND_SHARE_LIMIT = 1e-6
 _VALUES_PER_PASS = 2**21
@@ -120,12 +121,12 @@ def _footprints(antenna: Antenna, directions: list[Floats], rotation: Floats) ->
     return (_footprint(antenna, rotation @ block) for block in directions)
 
 
-def in_blocks(per_pixel: Any) -> list[Any]:
+def in_blocks(per_pixel: Rows) -> list[Rows]:
     """Cut a dense or sparse (pixel, ...) array into the operator's blocks."""
     return [per_pixel[start : start + BLOCK] for start in range(0, per_pixel.shape[0], BLOCK)]
 
 
-def _passes(times: int, antenna: Antenna, maps: list[Any]) -> Iterator[slice]:
+def _passes(times: int, antenna: Antenna, maps: list[Block]) -> Iterator[slice]:
     """Runs of times that share one product with the beam, since reading a fine beam is most of its cost."""
     pixels, cells = sum(block.shape[0] for block in maps), len(antenna.power)
     gridded = 0 if sparse.issparse(maps[0]) else cells * maps[0].shape[1]
@@ -133,24 +134,24 @@ def _passes(times: int, antenna: Antenna, maps: list[Any]) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, times, step))
 
 
-def _scattered(footprints: Iterable[Footprint], maps: list[Any]) -> tuple[Any, Any]:
+def _scattered(footprints: Iterable[Footprint], maps: list[Block]) -> tuple[Block, Floats | float]:
     """The (map, cell) sums over the open sky, and each cell's weight on the ground."""
-    gridded: Any = 0
-    blocked: Any = 0.0
+    gridded: Block = 0
+    blocked: Floats | float = 0.0
     for footprint, block in zip(footprints, maps, strict=True):
         gridded = gridded + block.T @ footprint.open_sky
         blocked = blocked + footprint.blocked
     return gridded, blocked
 
 
-def _through(power: Floats, grids: Sequence[Any]) -> Floats:
+def _through(power: Floats, grids: Sequence[Block]) -> Floats:
     """Each time's gridded maps through the beam, as (time, channel, map)."""
     # By columns, a sparse product reads the beam once and in order.
     stacked = sparse.vstack(grids, "csr").tocsc() if sparse.issparse(grids[0]) else np.vstack(grids)
     return (stacked @ power).reshape(len(grids), -1, power.shape[1]).mT
 
 
-def _refracted(antenna: Antenna, beam: Distorted, gridded: Any) -> tuple[Floats, Floats]:
+def _refracted(antenna: Antenna, beam: Distorted, gridded: Block) -> tuple[Floats, Floats]:
     seen, uniform = _through(beam.refracted, [gridded])[0], gridded[-1:]
     # Refraction loses no power: what it bends past the skyline sees the mean of the open sky.
     seen *= ((uniform @ beam.dimmed)[0] / np.maximum(seen[:, -1], 1e-300))[:, None]

@@ -3,25 +3,28 @@
 import numbers
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import dask
 import numpy as np
 import xarray as xr
+from dask.delayed import Delayed
+from numpy.typing import ArrayLike
 
 from xr21cm.core.constants import T_CMB
-from xr21cm.core.conventions import ATTRIBUTES, label
+from xr21cm.core.conventions import label
 from xr21cm.core.errors import InputError, choose
 from xr21cm.core.quantities import Floats
+from xr21cm.core.templates import Templates, quantity_of, template, without_templates
 from xr21cm.forward import boundaries, surroundings
 from xr21cm.forward.response import (
-    Seen,
+    Response,
     check_observation,
     lazy_array,
     pixel_shares,
     region_response,
     task,
 )
+from xr21cm.forward.sky_maps import Labels
 from xr21cm.spectra import averaging, tracing
 
 MAX_REGIONS = 256
@@ -51,7 +54,7 @@ def index_cdf(ds: xr.Dataset) -> xr.DataArray:
     return xr.DataArray(cdf.cumulative, {"spectral_index": cdf.values}, name="cdf", attrs=attrs)
 
 
-def check_count(ds: xr.Dataset, n: Any) -> int:
+def check_count(ds: xr.Dataset, n: object) -> int:
     """`n` as a number of regions that the sky of `ds` can fill."""
     if not isinstance(n, numbers.Integral) or isinstance(n, bool) or not 1 <= int(n) <= MAX_REGIONS:
         raise InputError(f"n must be a whole number of regions from 1 to {MAX_REGIONS}; got {n!r}.")
@@ -62,11 +65,11 @@ def check_count(ds: xr.Dataset, n: Any) -> int:
     return int(n)
 
 
-def _labels(index: Floats, edges: Floats) -> Any:
+def _labels(index: Floats, edges: Floats) -> Labels:
     return np.searchsorted(edges[1:-1], index).astype(np.int32)
 
 
-def _with_regions(ds: xr.Dataset, edges: Any, count: int, scheme: str) -> xr.Dataset:
+def _with_regions(ds: xr.Dataset, edges: Floats | Delayed, count: int, scheme: str) -> xr.Dataset:
     """`ds` with new regions, from a task or an array that gives their boundaries."""
     labels = lazy_array(task(_labels, ds.spectral_index.data, edges), ds.pixel.shape, np.int32)
     edges = lazy_array(task(np.asarray, edges), (count + 1,))
@@ -78,7 +81,7 @@ def _with_regions(ds: xr.Dataset, edges: Any, count: int, scheme: str) -> xr.Dat
     )
 
 
-def _weighted(antennas: Sequence[xr.Dataset], weighting: str | None) -> tuple[list[xr.Dataset], Any]:
+def _weighted(antennas: Sequence[xr.Dataset], weighting: str | None) -> tuple[list[xr.Dataset], Delayed]:
     """Each antenna with the mean of their importances, and the task that gives its distribution."""
     if weighting:
         antennas = [importance(ds, weighting) for ds in antennas]
@@ -89,7 +92,7 @@ def _weighted(antennas: Sequence[xr.Dataset], weighting: str | None) -> tuple[li
     return weighted, task(boundaries.distribution, antennas[0].spectral_index.data, mean)
 
 
-def _own_edges(edges: Any, n: int | None) -> Floats:
+def _own_edges(edges: ArrayLike, n: int | None) -> Floats:
     edges = np.asarray(edges, dtype=float)
     if edges.ndim == 2:
         edges = np.append(edges[:, 0], edges[-1, -1])
@@ -99,7 +102,7 @@ def _own_edges(edges: Any, n: int | None) -> Floats:
 
 
 def partition(
-    ds: xr.Dataset, scheme: str = "beam-recursive", n: int | None = None, *, edges: Any = None
+    ds: xr.Dataset, scheme: str = "beam-recursive", n: int | None = None, *, edges: ArrayLike | None = None
 ) -> xr.Dataset:
     """Split the sky by spectral index. Adds `region_index(pixel)` and `region_bounds(region, bound)`.
 
@@ -130,7 +133,12 @@ def partition_jointly(antennas: Sequence[xr.Dataset], scheme: str, n: int | None
 
 
 def partition_amplitude(
-    ds: xr.Dataset, scheme: str = "percentile", n: int | None = None, *, by: Any = None, edges: Any = None
+    ds: xr.Dataset,
+    scheme: str = "percentile",
+    n: int | None = None,
+    *,
+    by: ArrayLike | None = None,
+    edges: ArrayLike | None = None,
 ) -> xr.Dataset:
     """Split the sky again, into regions whose brightness a fit may scale (Tutt et al. 2026, Eq. 5).
 
@@ -161,8 +169,7 @@ def partition_amplitude(
         weights = importance(ds, chosen.weighting).importance.data if chosen.weighting else None
         edges = task(boundaries.edges_of, chosen, task(boundaries.distribution, values, weights), count)
         split = _with_regions(stand_in, edges, count, scheme.strip().lower())
-    earlier = [name for name in map(str, ds.data_vars) if name.startswith(("kernel", "uniform_kernel"))]
-    ds = ds.drop_vars(earlier).drop_dims("amplitude_region", errors="ignore")
+    ds = without_templates(label(ds), along="region").drop_dims("amplitude_region", errors="ignore")
     attrs = {"long_name": "bounds of each amplitude region", "units": "1"}
     ds = ds.assign(
         amplitude_index=split.region_index.variable,
@@ -171,28 +178,24 @@ def partition_amplitude(
     return label(ds.assign_coords(amplitude_region=split.region.to_numpy()))
 
 
-def _kernels_of(name: str, emission: xr.DataArray, count: int, parts: int) -> dict[str, xr.DataArray]:
+def _kernels_of(emission: xr.DataArray, count: int, parts: int) -> Templates:
     """An `emission` template as the kernel, and with amplitude regions also as `uniform_kernel`."""
-    name, emission = name.replace("emission", "kernel"), emission.transpose(..., "region")
+    cause, emission = emission.attrs.get("slope_in"), emission.transpose(..., "region")
     if not parts:
-        return {name: emission}
+        return template("kernel", emission, cause)
     pairs = emission.data[..., :-count].reshape(*emission.shape[:-1], count, parts)
-    return {
-        name: xr.DataArray(pairs, dims=(*emission.dims, "amplitude_region")),
-        f"uniform_{name}": emission.isel(region=slice(-count, None)),
-    }
+    uniform = template("uniform_kernel", emission.isel(region=slice(-count, None)), cause)
+    return template("kernel", xr.DataArray(pairs, dims=(*emission.dims, "amplitude_region")), cause) | uniform
 
 
-def _with_kernel(ds: xr.Dataset, averaged: surroundings.Templates) -> xr.Dataset:
+def _with_kernel(ds: xr.Dataset, averaged: Templates) -> xr.Dataset:
     """`ds` with `averaged` templates as its kernel and the terms that go with it."""
     count, parts, index = ds.sizes["region"], ds.sizes.get("amplitude_region", 0), ds.spectral_index.data
-    variables: surroundings.Templates = {}
+    variables: Templates = {}
     for name, each in averaged.items():
-        variables |= _kernels_of(name, each, count, parts) if name.startswith("emission") else {name: each}
-    for name, each in variables.items():
-        stem, _, cause = name.partition("_per_")
-        if cause:
-            each.attrs = {**ATTRIBUTES[stem], "long_name": f"change in {stem} per unit of {cause}"}
+        variables |= (
+            _kernels_of(each, count, parts) if quantity_of(name, each) == "emission" else {name: each}
+        )
     ds = ds.assign(variables).assign(index_range=("bound", np.stack([index.min(), index.max()])))
     ds.kernel.attrs = {"regions": count, "scheme": ds.region_index.attrs.get("scheme", "custom")}
     ds.kernel.attrs |= {
@@ -219,7 +222,7 @@ def kernel(ds: xr.Dataset) -> xr.Dataset:
         raise InputError("The region axis was cut or reordered. Partition again before making the kernel.")
     check_observation(ds.drop_vars("kernel", errors="ignore"))
     ds = tracing.fingerprinted(ds)
-    look = partial(region_response, labels=ds.region_index.data, count=count)
+    respond = partial(region_response, labels=ds.region_index.data, count=count)
     if parts := ds.sizes.get("amplitude_region", 0):
         if "amplitude_index" not in ds or not np.array_equal(
             ds.amplitude_region, np.arange(ds.amplitude_index.attrs.get("regions", parts))
@@ -227,8 +230,8 @@ def kernel(ds: xr.Dataset) -> xr.Dataset:
             raise InputError(
                 "The amplitude regions were cut or reordered. Call .reach.partition_amplitude()."
             )
-        look = partial(look, within=ds.amplitude_index.data, parts=parts)
-    return _with_kernel(ds, surroundings.averaged(ds, surroundings.templates(ds, look, with_modes=True)))
+        respond = partial(respond, within=ds.amplitude_index.data, parts=parts)
+    return _with_kernel(ds, surroundings.averaged(ds, surroundings.templates(ds, respond, with_modes=True)))
 
 
 def kernels(antennas: Sequence[xr.Dataset], partitions: Sequence[tuple[str, int]]) -> list[list[xr.Dataset]]:
@@ -261,8 +264,8 @@ def _kernels_at(ds: xr.Dataset, named: Sequence[tuple[str, Floats]]) -> list[xr.
 def _slice_response(ds: xr.Dataset, cuts: Floats) -> tuple[xr.DataArray, xr.DataArray]:
     """The computed kernel of the slices between `cuts`, labelled by their middles, and the sky fraction."""
     cuts = np.resize(cuts, max(cuts.size, 2))
-    seen = region_response(ds, ds.directivity, task(_labels, ds.spectral_index.data, cuts), cuts.size - 1)
-    slices, sky_fraction = dask.compute(averaging.as_data(ds, seen.emission), seen.sky_fraction)
+    response = region_response(ds, ds.directivity, task(_labels, ds.spectral_index.data, cuts), cuts.size - 1)
+    slices, sky_fraction = dask.compute(averaging.as_data(ds, response.emission), response.sky_fraction)
     return slices.rename(region="slice").assign_coords(slice=(cuts[:-1] + cuts[1:]) / 2), sky_fraction
 
 
@@ -275,6 +278,6 @@ def _from_slices(
         np.eye(count)[_labels(slices["slice"].to_numpy(), edges)], dims=("slice", "region")
     )
     ds = _with_regions(ds.drop_vars("importance", errors="ignore"), edges, count, scheme)
-    fixed = surroundings.direct(ds, Seen(slices, sky_fraction, sky_fraction))
+    fixed = surroundings.direct(ds, Response(slices, sky_fraction, sky_fraction))
     emission = xr.dot(fixed.pop("emission"), members, dim="slice", optimize=True)
     return _with_kernel(ds, {"emission": emission, **surroundings.averaged(ds, fixed)})

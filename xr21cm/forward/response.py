@@ -17,7 +17,7 @@ from xr21cm.core.geometry import to_local
 from xr21cm.core.quantities import Floats
 from xr21cm.core.sites import FRAMES, locate
 from xr21cm.forward import channel_basis, ionosphere, operator, sidereal
-from xr21cm.forward.sky_maps import PixelSpectra, SkyMaps, by_region, pixel_spectra, whole_sky
+from xr21cm.forward.sky_maps import Labels, PixelSpectra, SkyMaps, by_region, pixel_spectra, whole_sky
 from xr21cm.sky.departure import as_power_law
 from xr21cm.spectra import averaging, spans, tracing
 
@@ -42,7 +42,7 @@ class Grid(NamedTuple):
     frame: str
 
 
-class Seen(NamedTuple):
+class Response(NamedTuple):
     """A beam's response on raw samples and channels."""
 
     emission: xr.DataArray  # of the maps, without the CMB
@@ -50,7 +50,7 @@ class Seen(NamedTuple):
     open_fraction: xr.DataArray  # the share of the beam above the skyline
 
 
-def task(function: Callable[..., Any], *args: Any) -> Any:
+def task(function: Callable[..., object], *args: object) -> Delayed:
     """A Dask task. Dask arrays among the arguments arrive whole."""
     # Left to Dask, each array would be fused into a private copy of its graph, and computed again.
     whole = (
@@ -62,7 +62,7 @@ def task(function: Callable[..., Any], *args: Any) -> Any:
     return dask.delayed(function, pure=False)(*whole)
 
 
-def lazy_array(result: Any, shape: tuple[int, ...], dtype: type = np.float64) -> dask.array.Array:
+def lazy_array(result: Delayed, shape: tuple[int, ...], dtype: type = np.float64) -> dask.array.Array:
     return dask.array.from_delayed(result, shape, meta=np.empty((0,) * len(shape), dtype))
 
 
@@ -221,7 +221,9 @@ def _antenna(ds: xr.Dataset, directivity: xr.DataArray) -> tuple[Delayed, Delaye
     return task(operator.make_antenna, basis.patterns, *rest), basis
 
 
-def _per_sample(ds: xr.Dataset, directivity: xr.DataArray, maps: Delayed, count: int | None = None) -> Seen:
+def _per_sample(
+    ds: xr.Dataset, directivity: xr.DataArray, maps: Delayed, count: int | None = None
+) -> Response:
     """Tasks for runs of times give the operator's sums, and tasks for runs of channels make them means."""
     grid, instants, channels = sky_grid(ds), spans.instants(ds), _channels(ds, directivity)
     rotations, freq = (
@@ -282,23 +284,28 @@ def _per_sample(ds: xr.Dataset, directivity: xr.DataArray, maps: Delayed, count:
         return averaging.mixed(found, "sample", instants.averages, "sample").transpose(*dims)
 
     emission = means(maps, 0) if count is None else means(maps, slice(count), region=count)
-    return Seen(emission, means(None, -2), means(None, -1))
+    return Response(emission, means(None, -2), means(None, -1))
 
 
-def _sky_maps(ds: xr.Dataset, build: Callable[..., SkyMaps] = whole_sky, *regions: Any) -> Any:
+def _sky_maps(ds: xr.Dataset, build: Callable[..., SkyMaps] = whole_sky, *regions: object) -> Delayed:
     """The task that gives the sky of `ds` on its raw channels, in the operator's form."""
     arrays = pixel_spectra(ds, averaging.channel_freq(ds).to_numpy().ravel())
     return task(build, task(PixelSpectra, *arrays), *regions)
 
 
-def sky_response(ds: xr.Dataset, directivity: xr.DataArray) -> Seen:
+def sky_response(ds: xr.Dataset, directivity: xr.DataArray) -> Response:
     """The response to the full-resolution sky. `ds` must have passed `check_observation`."""
     return _per_sample(ds, directivity, _sky_maps(ds))
 
 
 def region_response(
-    ds: xr.Dataset, directivity: xr.DataArray, labels: Any, count: int, within: Any = None, parts: int = 0
-) -> Seen:
+    ds: xr.Dataset,
+    directivity: xr.DataArray,
+    labels: Labels | Delayed,
+    count: int,
+    within: Labels | None = None,
+    parts: int = 0,
+) -> Response:
     """As `sky_response`, without the power law, for each of `count` regions given by pixel `labels`.
 
     With labels `within` for `parts` amplitude regions, it gives every pair and then each region's mask.

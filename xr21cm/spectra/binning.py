@@ -1,9 +1,8 @@
 """Averages over LST and frequency that treat data and model alike."""
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from xr21cm.core.conventions import label
 from xr21cm.core.errors import InputError
@@ -12,8 +11,6 @@ from xr21cm.spectra import averaging, tracing
 from xr21cm.spectra.raw import CALIBRATION_MODES
 from xr21cm.spectra.steps import flag_steps
 
-# These multiply a spectrum that curves within a bin, so each keeps its subchannels.
-_PER_SUBCHANNEL = ("kernel", "uniform_kernel", "sky_fraction", "stated_emission")
 _SPECTRA = ("antenna_temperature", "foreground_temperature")
 _UNWEIGHTED = ("directivity", "beam_fingerprint", "sample_weight")
 
@@ -27,7 +24,7 @@ def integrate(ds: xr.Dataset) -> xr.Dataset:
 
 
 def _checked(ds: xr.Dataset) -> xr.Dataset:
-    ds = tracing.untraced(ds)
+    ds = label(tracing.untraced(ds))
     averaging.check_average(ds)
     return averaging.in_chunks(ds)
 
@@ -44,7 +41,7 @@ def _integrated(ds: xr.Dataset) -> xr.Dataset:
     return result
 
 
-def bin(ds: xr.Dataset, lst: Any = None, freq: Any = None) -> xr.Dataset:
+def bin(ds: xr.Dataset, lst: ArrayLike | None = None, freq: ArrayLike | None = None) -> xr.Dataset:
     """Average data and model in bins, with the data's weights. `weight` becomes their sum.
 
     Parameters
@@ -66,7 +63,7 @@ def bin(ds: xr.Dataset, lst: Any = None, freq: Any = None) -> xr.Dataset:
     return label(tracing.traced(ds))
 
 
-def _width(value: Any, unit: str, name: str) -> float:
+def _width(value: ArrayLike, unit: str, name: str) -> float:
     width = in_units(value, unit, name)
     if width.ndim or not 0 < width < np.inf:
         raise InputError(f"{name} must be one positive bin width in {unit}; got {value!r}.")
@@ -187,8 +184,9 @@ def _bin_freq(ds: xr.Dataset, width: float) -> xr.Dataset:
             scaled = _weighted(
                 values, share if name != "true_signal_temperature" else real / real.sum("subchannel"), weight
             )
-            stem = str(name).partition("_per_")[0]
-            result[name] = scaled if stem in _PER_SUBCHANNEL else averaging.whole_channels(scaled)
+            result[name] = (
+                scaled if values.attrs.get("role") == "factor" else averaging.whole_channels(scaled)
+            )
     if "sky_fraction" not in result and ("kernel" in ds or "directivity" not in ds):
         result["sky_fraction"] = share
     result = _finished(ds, result, total).assign_coords(

@@ -4,7 +4,7 @@ They are read as plain HDF5. pygsdata unpickles the flags, which would run whate
 """
 
 import io
-from typing import Any
+from collections.abc import Sequence
 
 import erfa
 import h5py
@@ -49,7 +49,7 @@ def parse(content: bytes, load: str | None, polarisation: str | None) -> xr.Data
             "pol": _position("polarisation", polarisation, _array(meta["telescope/pols"])),
         }
 
-        def selected(node: Any, axes: Any = _AXES) -> xr.Variable:
+        def selected(node: h5py.Dataset, axes: Sequence[str] = _AXES) -> xr.Variable:
             return xr.Variable(axes, _array(node)).isel(chosen, missing_dims="ignore")
 
         temperature = selected(file["data/data"])
@@ -109,7 +109,7 @@ def _times(
     return {"time": times, "time_start": np.minimum(start, times), "time_end": np.maximum(end, times)}
 
 
-def _array(node: Any) -> np.ndarray:
+def _array(node: h5py.Dataset) -> np.ndarray:
     sources.check_size(node.nbytes)
     if node.external or node.is_virtual:
         raise InputError(f"{node.name} points into other files. Write it again with pygsdata.")
@@ -119,7 +119,7 @@ def _array(node: Any) -> np.ndarray:
         raise InputError(f"{node.name} is damaged ({error}). Copy the file again.") from error
 
 
-def _names(node: Any) -> list[str]:
+def _names(node: h5py.Dataset | h5py.Group) -> list[str]:
     """A tuple of strings as hickle stores it: in one array, or as a group with an array for each."""
     items = _array(node) if isinstance(node, h5py.Dataset) else [_array(node[key]) for key in sorted(node)]
     return [b"".join(np.ravel(item).tolist()).decode() for item in items]

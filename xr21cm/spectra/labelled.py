@@ -1,8 +1,8 @@
 """Anyone's xarray spectra, brought to our names and units."""
 
 import re
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Iterable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -11,7 +11,7 @@ from xr21cm.core import units
 from xr21cm.core.conventions import label
 from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import frequencies, in_units
-from xr21cm.core.sites import ON_MOON, Site, locate
+from xr21cm.core.sites import ON_MOON, Site, SiteLike, locate
 from xr21cm.io import headings
 from xr21cm.spectra import raw, spans, tracing
 from xr21cm.spectra.averaging import BOUNDS, check_weights
@@ -51,7 +51,7 @@ ROLES: Mapping[str, Role] = {
 }
 
 
-def from_xarray(obj: xr.Dataset | xr.DataArray, site: Any = None) -> xr.Dataset:
+def from_xarray(obj: xr.Dataset | xr.DataArray, site: "SiteLike | None" = None) -> xr.Dataset:
     """Spectra as `antenna_temperature(freq[, lst])` in K and `weight`. Dask arrays stay lazy.
 
     Variables are found by name or CF attributes, and converted by their `units`. Flagged values become NaN
@@ -76,7 +76,7 @@ def from_xarray(obj: xr.Dataset | xr.DataArray, site: Any = None) -> xr.Dataset:
     return label(tracing.traced(ds.transpose("freq", "lst", ..., missing_dims="ignore")))
 
 
-def _stated_site(attrs: Mapping[Any, Any]) -> dict[str, Any]:
+def _stated_site(attrs: Mapping[Hashable, object]) -> dict[str, object]:
     names = list(map(str, attrs))
     found = {role: headings.matching(names, ROLES[role].pattern) for role in Site._fields}
     return {role: list(attrs.values())[hits[0]] for role, hits in found.items() if len(hits) == 1}
@@ -90,7 +90,7 @@ def _renamed(ds: xr.Dataset) -> xr.Dataset:
     names = {role: role for role in ROLES if role in ds.variables}
     standard = ds.cf.standard_names
 
-    def claim(role: str, found: list[Any]) -> None:
+    def claim(role: str, found: list[Hashable]) -> None:
         found = [name for name in found if name not in names.values()]
         if role in names or not found:
             return
@@ -100,7 +100,7 @@ def _renamed(ds: xr.Dataset) -> xr.Dataset:
             )
         names[role] = found[0]
 
-    def with_units(spellings: Mapping[str, float], among: Any) -> list[Any]:
+    def with_units(spellings: Mapping[str, float], among: Iterable[Hashable]) -> list[Hashable]:
         return [n for n in among if ds[n].ndim and str(ds[n].attrs.get("units", "")).lower() in spellings]
 
     for role, (_, standard_names) in ROLES.items():
@@ -145,7 +145,9 @@ def _with_axes(ds: xr.Dataset) -> xr.Dataset:
         raise InputError("The temperatures need one frequency axis. Keep a single channel as freq=[...].")
     freq = _scaled(ds, "freq", "MHz").to_numpy()
     # Rounding lets channels that were given in Hz or GHz equal the same ones in MHz.
-    axes: dict[str, Any] = {"freq": frequencies(freq if (freq == ds.freq.data).all() else freq.round(12))}
+    axes: dict[str, np.ndarray] = {
+        "freq": frequencies(freq if (freq == ds.freq.data).all() else freq.round(12))
+    }
     if "time" in ds.variables:
         axes["time"] = to_utc(ds.time.to_numpy(), str(ds.time.attrs.get("units", "")))
     if "lst" in ds.variables:
@@ -218,7 +220,7 @@ def _with_weights(ds: xr.Dataset) -> xr.Dataset:
                 raise InputError(
                     f"{name} has no usable value, so all would be flagged. Fill it in, or drop it."
                 )
-    good: Any = np.isfinite(temperature)
+    good = xr.ufuncs.isfinite(temperature)
     if "flag" in ds.variables:
         good = good & (ds.flag.variable == 0)
     if "good" in ds.variables:
@@ -243,7 +245,7 @@ def _with_weights(ds: xr.Dataset) -> xr.Dataset:
     return ds.assign(antenna_temperature=flagged, weight=(weight.dims, weight.data))
 
 
-def _with_site(ds: xr.Dataset, site: Any) -> xr.Dataset:
+def _with_site(ds: xr.Dataset, site: "SiteLike | None") -> xr.Dataset:
     stated = _stated_site(ds.attrs) | {name: ds[name] for name in Site._fields if name in ds.variables}
     body = ["moon"] if ds.variables.get(ON_MOON) else []
     ds = ds.drop_vars([*Site._fields, ON_MOON], errors="ignore")
@@ -270,7 +272,7 @@ def _with_site(ds: xr.Dataset, site: Any) -> xr.Dataset:
     return ds.assign_coords(lst=lst)
 
 
-def _position(name: str, value: Any) -> float:
+def _position(name: str, value: object) -> float:
     unit = "m" if name == "height" else "degree"
     distinct = np.unique(in_units(value, unit, name))
     if distinct.size != 1:

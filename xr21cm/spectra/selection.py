@@ -1,28 +1,32 @@
 """Cutting observations where plain xarray would go wrong."""
 
 import datetime
-from collections.abc import Callable, Collection
-from typing import Any
+from collections.abc import Callable, Collection, Iterable
+from typing import TypeVar
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from xr21cm.core.errors import InputError
-from xr21cm.core.quantities import in_units, instant
+from xr21cm.core.quantities import Instant, in_units, instant
 from xr21cm.core.settings import number
 from xr21cm.core.sites import locate
 from xr21cm.spectra import averaging
 
+Range = slice | tuple[Instant | None, Instant | None] | ArrayLike
+End = TypeVar("End")
+
 
 def select(
     ds: xr.Dataset,
-    lst: Any = None,
-    time: Any = None,
-    freq: Any = None,
+    lst: Range | None = None,
+    time: Range | None = None,
+    freq: Range | None = None,
     *,
-    sun: Any = None,
-    moon: Any = None,
-    galaxy: Any = None,
+    sun: Range | None = None,
+    moon: Range | None = None,
+    galaxy: Range | None = None,
 ) -> xr.Dataset:
     """Keep what lies in the given ranges. Each is a (low, high) pair or a slice, with both ends included.
 
@@ -62,7 +66,7 @@ def select(
     return averaging.without_cut_samples(ds).drop_vars("importance", errors="ignore")
 
 
-def _by_altitude(ds: xr.Dataset, body: str, given: Any) -> xr.Dataset:
+def _by_altitude(ds: xr.Dataset, body: str, given: Range) -> xr.Dataset:
     # Imported here, because fitting a ready kernel must not need ERFA.
     from xr21cm.core.ephemeris import altitude
 
@@ -86,7 +90,9 @@ def _by_altitude(ds: xr.Dataset, body: str, given: Any) -> xr.Dataset:
     return ds.isel(lst=kept)
 
 
-def _ends(given: Any, name: str, convert: Callable[[Any], Any], defaults: Any) -> tuple[Any, Any]:
+def _ends(
+    given: Range, name: str, convert: Callable[[object], End], defaults: Iterable[End]
+) -> tuple[End, End]:
     ends = (given.start, given.stop) if isinstance(given, slice) else given
     if isinstance(ends, str | datetime.date) or not isinstance(ends, Collection) or len(ends) != 2:
         raise InputError(f"{name} must be a (low, high) pair or a slice; got {given!r}.")
@@ -96,7 +102,7 @@ def _ends(given: Any, name: str, convert: Callable[[Any], Any], defaults: Any) -
     return low, high
 
 
-def _keep(ds: xr.Dataset, name: str, dim: str, wanted: Callable[[Any], Any]) -> xr.Dataset:
+def _keep(ds: xr.Dataset, name: str, dim: str, wanted: Callable[[np.ndarray], np.ndarray]) -> xr.Dataset:
     if name not in ds.variables:
         raise InputError(f"The Dataset has no {name} coordinate. Select before binning, and give the site.")
     values = ds[name].to_numpy()

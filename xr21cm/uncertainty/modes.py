@@ -11,6 +11,7 @@ from xr21cm.core.constants import T_CMB
 from xr21cm.core.conventions import label
 from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import Floats
+from xr21cm.core.templates import Templates, quantity_of, template
 from xr21cm.forward import ensemble, partition, stand_in, surroundings
 from xr21cm.forward.budget import MODE_DIMS, Budget, budget_of, has_budget
 from xr21cm.forward.response import (
@@ -115,8 +116,10 @@ def error_modes(ds: xr.Dataset) -> xr.Dataset:
     of each larger patch, and in the offset, for one deviation of each `error_mode` of the instrument.
     """
     check_observation(ds)
-    stated = surroundings.averaged(ds, surroundings.templates(ds, sky_response))
-    stated = {name.replace("emission", "stated_emission"): each for name, each in stated.items()}
+    stated: Templates = {}
+    for name, each in surroundings.averaged(ds, surroundings.templates(ds, sky_response)).items():
+        emitted = quantity_of(name, each) == "emission"
+        stated |= template("stated_emission", each, each.attrs.get("slope_in")) if emitted else {name: each}
     kept = instrument.thinned(ds.directivity)
     narrow = stand_in.fewer_subchannels(ds)
     coarse = stand_in.fewer_times(instrument.any_ground(narrow.sel(theta=kept.theta, phi=kept.phi)))
