@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     import xr21cm.plots.corner
     import xr21cm.plots.emulation
     import xr21cm.plots.inputs
+    import xr21cm.plots.planning
     import xr21cm.plots.receiver
     import xr21cm.plots.spectra
     import xr21cm.plots.tables
@@ -128,6 +129,8 @@ class Reach(_Base):
     plot_history = xr21cm.plots.astrophysics.plot_history
     plot_neutral_fraction = xr21cm.plots.astrophysics.plot_neutral_fraction
     plot_uvlf = xr21cm.plots.astrophysics.plot_uvlf
+    plot_forecast = xr21cm.plots.planning.plot_forecast
+    plot_limits = xr21cm.plots.planning.plot_limits
     plot_bias = xr21cm.plots.emulation.plot_bias
     plot_consistency = xr21cm.plots.emulation.plot_consistency
     plot_emulator = xr21cm.plots.emulation.plot_emulator

@@ -143,3 +143,15 @@ def test_the_method_follows_the_budget_and_the_tables(study_file):
     south, north = built(path, drawn, "antenna=[{}, {}]").windows[0].antennas
     assert south.true_sky_error.equals(north.true_sky_error)
     assert not south.true_instrument_error.equals(north.true_instrument_error)
+
+
+def test_measured_data_have_a_budget_unless_it_is_turned_off(tmp_path):
+    (tmp_path / "data.csv").write_text("time,freq,temperature\n2019-01-01,60,3000\n2019-01-01,70,2000\n")
+    path = tmp_path / "study.toml"
+    path.write_text(
+        'sky = { model = "synthetic", nside = 4 }\nbeam = "gaussian"\n'
+        'spectra = { path = "data.csv" }\nobserve = { site = "reach" }\n'
+    )
+    assert built(path).method == "validate" and "uncertainty" in built(path).windows[0].antennas[0].coords
+    for off in ("false", "None"):
+        assert built(path, f"observe.uncertainty={off}").method == "sweep"

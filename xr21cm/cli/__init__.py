@@ -5,13 +5,14 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from xr21cm.cli import demo, info, run, train
+from xr21cm.cli import demo, forecast, info, run, train
 from xr21cm.core.conventions import VERSION
 from xr21cm.core.errors import InputError
 
 _COMMANDS = {
     "demo": (demo, "find a signal under a sky that differs from its map, offline"),
     "run": (run, "run the study in a TOML file, and write results, figures and a report"),
+    "forecast": (forecast, "say what the experiment in a study file would detect, and what limits it"),
     "info": (info, "say what is understood of a file"),
     "train": (train, "train an emulator of the global signal"),
 }

@@ -34,6 +34,10 @@ CAPTIONS = {
     "lie to the right of that curve, the less likely it is that errors alone gave them.",
     "sky_error": "How the fitted sky differs from the stated map, below the true difference if that was "
     "simulated. One antenna measures only the broadest of these errors, and allows for the rest.",
+    "forecast": "Top: the median ln B over draws of the errors and the noise, with its scatter. Bottom: the "
+    "median error of the signal's first parameter, in that parameter's unit.",
+    "limits": "Left: each source's share of the variance. Right: the ln B if that source alone had no error, "
+    "beside the ln B as things are. A large share from the prior means that the data say little.",
     "corner": "The posterior of each parameter and each pair. Contours hold 68% and 95%, and dashed lines "
     "mark any injected values.",
     "regions": "The sky's regions, coloured by their range of spectral index. One index is fitted to each.",

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -11,10 +12,10 @@ from xr21cm.core.errors import InputError
 REPORT = "report.html"
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add the command's arguments."""
+def add_study_arguments(parser: argparse.ArgumentParser, folder: str) -> None:
+    """Add the arguments of any command that takes a study file."""
     parser.add_argument("study", type=Path, help="the TOML file")
-    output.add_arguments(parser, "the file's output key, or else its name and -results")
+    output.add_arguments(parser, folder)
     parser.add_argument(
         "--set",
         action="append",
@@ -30,6 +31,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE.py",
         help="run this Python file, so that the study can name what it defines; may be repeated",
     )
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments."""
+    add_study_arguments(parser, "the file's output key, or else its name and -results")
     parser.add_argument("--scheduler", metavar="ADDRESS", help="a dask.distributed scheduler to run on")
     parser.add_argument("--check", action="store_true", help="check the study and its files, and fit nothing")
 
@@ -47,22 +53,24 @@ def _cluster(address: str | None) -> contextlib.AbstractContextManager[object]:
         ) from error
 
 
-def run(args: argparse.Namespace) -> int:
-    """Fit every window, and write the results. The status is 1 if a fit failed."""
+@contextlib.contextmanager
+def study_tables(args: argparse.Namespace) -> Iterator[tuple[dict[str, object], dict[str, object]]]:
+    """The study as written, and with the user's components. An error in a name then says what those are."""
     from xr21cm.cli import config, own_components
 
-    document, own = config.load(args.study, args.set), own_components.load(args.components)
+    written, own = config.load(args.study, args.set), own_components.load(args.components)
     try:
-        return _run(args, document, own_components.put_in(document, own))
+        yield written, own_components.put_in(written, own)
     except InputError as error:
         raise own_components.with_advice(error, own) from error.__cause__
 
 
-def _run(args: argparse.Namespace, written: dict[str, object], document: dict[str, object]) -> int:
+def run(args: argparse.Namespace) -> int:
+    """Fit every window, and write the results. The status is 1 if a fit failed."""
     from xr21cm.cli import remarks, results, sections, study
     from xr21cm.io.sources import blaming
 
-    with blaming(args.study):
+    with study_tables(args) as (written, document), blaming(args.study):
         built = study.build(document)
         count = results.count_fits(built)
         print(f"Windows: {', '.join(window.name for window in built.windows)}. Fits: {count}.", flush=True)

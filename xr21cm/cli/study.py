@@ -18,6 +18,8 @@ from xr21cm.fitting.options import ModelOptions, model_options
 from xr21cm.forward.budget import has_budget
 from xr21cm.forward.observation import observe
 from xr21cm.io.sources import blaming
+from xr21cm.planning.advice import limits
+from xr21cm.planning.forecast import forecast
 from xr21cm.simulation.simulation import simulate
 from xr21cm.sky.gsm import _MODELS as PUBLISHED_SKIES
 from xr21cm.spectra import binning, flagging, selection
@@ -47,6 +49,7 @@ _METHODS: Mapping[Method, Keys] = {
     "validate": Keys.of(validate, without=["data", "store", "progress"]),
     "sweep": Keys.of(sweep, without=["data", "store", "progress"]),
 }
+_FORECAST = Keys.of(forecast, limits, without=["data"])
 
 
 def _settings(title: str = "", output: str = "", integrate: bool = False) -> None:
@@ -76,6 +79,7 @@ class Study:
     fit: Table
     method: Method
     keywords: Table  # of the validation or the sweep
+    forecast: Table
 
 
 @dataclass(frozen=True)
@@ -145,7 +149,7 @@ def _steps(tables: Table) -> Steps:
 
 def _entry(table: object, name: str, extra: Sequence[str]) -> _Entry:
     observing = _STEPS["observe"].parameters
-    for key in ("sky", "fit", *_METHODS):
+    for key in ("sky", "fit", "forecast", *_METHODS):
         if isinstance(table, dict) and pop(dict(table), key) is not None:
             raise InputError(f"The whole study has one [{key}]. Move this table to the top level.")
     table = with_keys(table, ["name", *observing, *_STEPS, *extra])
@@ -231,7 +235,7 @@ def _check_one_true_sky(antennas: list[xr.Dataset]) -> None:
 
 def _observation(steps: Steps, instrument: list[xr.Dataset], integrate: bool) -> xr.Dataset:
     data, observing = None, steps["observe"]
-    if str(observing.get("uncertainty")).lower() == "none":
+    if str(observing.get("uncertainty", "")).lower() == "none":
         observing = observing | {"uncertainty": None}
     if "spectra" in steps:
         if "path" not in steps["spectra"]:
@@ -267,9 +271,9 @@ def _method(tables: Table, windows: list[Window]) -> Method:
     return "validate" if budgets and "sweep" not in tables else "sweep"
 
 
-def build(document: Table) -> Study:
+def build(document: Table, to_forecast: bool = False) -> Study:
     """Check every table, and then read the files and set up each window."""
-    names = ["sky", "beam", *_STEPS, "fit", *_METHODS, "window", "antenna"]
+    names = ["sky", "beam", *_STEPS, "fit", "forecast", *_METHODS, "window", "antenna"]
     tables = with_keys(document, [*_SETTINGS.parameters, *names])
     settings = _SETTINGS.check({key: tables[key] for key in _SETTINGS.parameters if key in tables})
     with blaming("[fit]"):
@@ -284,11 +288,18 @@ def build(document: Table) -> Study:
                     "A smooth foreground is fitted once, with no partitions or null data. Remove this table."
                 )
     shared, antennas = _steps(tables), _entries(tables, "antenna")
+    with blaming("[forecast]"):
+        simulated = {key: each for key, each in shared.get("simulate", {}).items() if key == "signal"}
+        forecasting = simulated | _FORECAST.check(tables.get("forecast", {}))
+    entries = _entries(tables, "window")
+    stated = {name for own in (shared, *(each.steps for each in entries + antennas)) for name in own}
+    if to_forecast and not stated & {"spectra", "receiver", "simulate"}:
+        shared["simulate"] = {}
     sources: list[dict[str, Source]] = [{} for _ in antennas]
     if has_regions or {"sky", "beam"} & tables.keys() or any(each.beam is not None for each in antennas):
         sources = _instruments(tables, antennas)
     planned = {}
-    for position, window in enumerate(_entries(tables, "window")):
+    for position, window in enumerate(entries):
         with blaming(f"window {position + 1}"):
             planned[window.name] = _window_steps(shared, window, position, antennas)
     instruments = [[_made(*each) for each in own.items()] for own in sources]
@@ -302,6 +313,8 @@ def build(document: Table) -> Study:
                     observations.append(_observation(steps, instrument, settings.get("integrate", False)))
             _check_one_true_sky(observations)
         windows.append(Window(name, slug, observations))
-    method = _method(tables, windows) if has_regions else "fit"
+    method = _method(tables, windows) if has_regions and not to_forecast else "fit"
     title, output = settings.get("title", ""), settings.get("output", "")
-    return Study(title, output, windows, [each.name for each in antennas], fitting, method, keywords)
+    return Study(
+        title, output, windows, [each.name for each in antennas], fitting, method, keywords, forecasting
+    )

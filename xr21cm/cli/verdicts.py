@@ -8,16 +8,25 @@ from xr21cm.study.estimates import estimate
 _STRONG = 3  # ln B
 _LEAST_SHARE = 0.05
 _SOURCES = {
+    **dict.fromkeys(("sky", "maps"), "errors in the sky map"),
     "noise": "noise",
-    "sky": "errors in the sky map",
-    "beam": "the beam's shape",
-    "pointing": "the antenna's pointing",
-    "calibration": "the receiver's gain and offset",
-    "ground": "the ground",
-    "horizon": "the horizon",
-    "ionosphere": "the ionosphere",
+    "beam": "errors in the beam",
+    "pointing": "errors of pointing",
     "sun": "the Sun",
+    "prior": "its prior",
+    "all": "all errors but noise",
 }
+
+
+def source_name(source: str) -> str:
+    return _SOURCES.get(source, f"errors in the {source}")
+
+
+def largest_shares(shares: xr.DataArray) -> str:
+    ordered = shares.to_series().sort_values(ascending=False)
+    return ", ".join(
+        f"{source_name(name)} ({share:.0%})" for name, share in ordered.items() if share >= _LEAST_SHARE
+    )
 
 
 def estimates(posterior: xr.Dataset, names: list[str]) -> str:
@@ -61,11 +70,9 @@ def limits(posterior: xr.Dataset) -> str:
             "The sky map and the instrument are taken to be exact. Any error in them is not counted, and "
             "could pass for a signal."
         )
-    shares = posterior.error_share.to_series().sort_values(ascending=False)
-    listed = [f"{_SOURCES[name]} ({share:.0%})" for name, share in shares[shares >= _LEAST_SHARE].items()]
     return (
-        f"The variance of the signal's depth comes from {', '.join(listed)}. An exact sky and instrument "
-        f"would make its error {float(posterior.error_inflation):.1f} times smaller."
+        f"The variance of the signal's depth comes from {largest_shares(posterior.error_share)}. An exact "
+        f"sky and instrument would make its error {float(posterior.error_inflation):.1f} times smaller."
     )
 
 

@@ -8,7 +8,7 @@ from xr21cm.core.errors import InputError
 from xr21cm.forward.budget import PIVOT
 from xr21cm.forward.response import sky_grid
 from xr21cm.plots.inputs import draw_map
-from xr21cm.plots.style import RED, Place, one_model, panels, require, signed
+from xr21cm.plots.style import RED, Place, log_bayes_scale, one_model, panels, require, signed
 from xr21cm.uncertainty.fields import CELL_NSIDE
 from xr21cm.uncertainty.modes import parents
 
@@ -42,12 +42,8 @@ def plot_false_alarms(result: xr.Dataset, *, ax: Place = None) -> Figure:
     figure, ((panel,),) = panels(1, 1, (5.4, 3.0), ax)
     panel.ecdf(nulls, complementary=True, color="0.3", label=f"{nulls.size} with no signal")
     panel.axvline(found, color=RED, label=f"the data, ln B = {found:.1f}")
-    panel.set_xscale("symlog", linthresh=3, linscale=2)
     panel.set(xlabel="ln B for a signal", ylabel="share that reach it", yscale="log")
     panel.set_ylim(0.5 / nulls.size, 1.1)
-    low, high = min(float(nulls.min()), found) - 0.5, max(float(nulls.max()), found, 3) * 1.3
-    ticks = [each for each in (-100, -10, -3, -1, 0, 1, 3, 10, 30, 100, 1000, 10_000) if low <= each <= high]
-    panel.set_xticks(ticks, map(str, ticks))
-    panel.set_xlim(low, high)
+    log_bayes_scale(panel, "x")
     panel.legend(frameon=False)
     return signed(figure, result)

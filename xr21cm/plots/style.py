@@ -1,7 +1,7 @@
 """What every figure shares: labels from the data, and text that stays text."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.gridspec import SubplotSpec
 from matplotlib.lines import Line2D
+from matplotlib.ticker import FixedLocator
 from numpy.typing import ArrayLike
 
 from xr21cm.astro.cosmology import LINE_FREQ
@@ -126,6 +127,17 @@ def redshift_axis(ax: Axes) -> None:
     ticks = np.unique(list(map(round, wanted.tolist(), digits)))
     top.set_xticks(ticks, [f"{z:g}" for z in ticks])
     top.set_xlabel("redshift")
+
+
+def log_bayes_scale(ax: Axes, which: Literal["x", "y"]) -> None:
+    """Make an axis of ln B linear near zero and logarithmic beyond, with plain numbers."""
+    axis, set_scale = (ax.xaxis, ax.set_xscale) if which == "x" else (ax.yaxis, ax.set_yscale)
+    set_scale("symlog", linthresh=3, linscale=1)
+    steps = np.array([1, 3, *10 ** np.arange(1, 10)])
+    axis.set_major_locator(FixedLocator([*-steps[::-1], 0, *steps]))
+    axis.set_major_formatter("{x:.4g}")
+    ax.update_datalim([(-1, -1), (3, 3)], updatex=which == "x", updatey=which == "y")
+    ax.autoscale(axis=which)
 
 
 def signed(figure: Figure, *datasets: xr.Dataset) -> Figure:
