@@ -3,6 +3,7 @@
 import numpy as np
 import xarray as xr
 
+from xr21cm.forward.budget import has_budget
 from xr21cm.study.estimates import estimate
 
 _STRONG = 3  # ln B
@@ -65,7 +66,7 @@ def false_alarm(result: xr.Dataset, budget: bool) -> str:
 
 
 def limits(posterior: xr.Dataset) -> str:
-    if "uncertainty" not in posterior.variables:
+    if not has_budget(posterior):
         return (
             "The sky map and the instrument are taken to be exact. Any error in them is not counted, and "
             "could pass for a signal."
@@ -79,6 +80,6 @@ def limits(posterior: xr.Dataset) -> str:
 def findings(result: xr.Dataset, posterior: xr.Dataset) -> dict[str, str]:
     """What is said of a model after its verdict, by heading."""
     return {
-        "Chance of a false alarm": false_alarm(result, "uncertainty" in posterior.variables),
+        "Chance of a false alarm": false_alarm(result, has_budget(posterior)),
         "What limits the result": limits(posterior),
     }
