@@ -102,7 +102,7 @@ def implied_keywords(datasets: Sequence[xr.Dataset], keywords: Mapping[str, Any]
     """`keywords`, with the defaults that suit astrophysical data where none were given."""
     spectra, others = _sorted(datasets)
     bare = all(ds.get("antenna_temperature", ds).attrs.get("foreground") == "none" for ds in spectra)
-    implied: dict[str, Any] = {"signal": "astro"} if bare or others else {}
+    implied: dict[str, Any] = {"signal": "astro"} if bare or others or keywords.get("ingredients") else {}
     if bare:
         known = all("noise_level" in ds.variables for ds in spectra)
         implied |= {"foreground": None, "noise_model": "known" if known else "gaussian"}

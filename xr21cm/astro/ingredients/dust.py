@@ -30,7 +30,7 @@ _BLUEST = -2.33
 
 
 class Dust(Ingredient):
-    parameters: ClassVar = {"A_dust": Parameter(Uniform(0.0, 2.0), 1.0, (0.0, 2.25))}
+    parameters: ClassVar = {"A_dust": Parameter(Uniform(0.0, 2.0), 1.0, (0.0, 10.0))}
     alters_gas, alters_galaxies = False, True
 
     def attenuation(self, z: Array, magnitude: Array, params: Values) -> Array:
