@@ -1,6 +1,6 @@
 """False alarms and coverage on worlds drawn from the error budget, beside the paper's method.
 
-    python examples/benchmarks/false_alarms.py ../shared/data worlds.csv [--worlds 300] [--factor 3]
+    python examples/benchmarks/false_alarms.py ../shared/data worlds.csv [--worlds 300] [--every 1]
 
 The sky is GSM2008 at nside 64, and a fit's errors lie on cells of nside 16. Worlds go through the whole
 non-linear forward model. Each row is added to the file as it is found, and a rerun picks up from there.
@@ -92,7 +92,7 @@ def papers_method(ds: xr.Dataset) -> dict[str, float]:
     return {"regions": float(signal.log_evidence - none.log_evidence), "regions_passed": quantile > 0.01}
 
 
-def one_world(data: Path, seed: int, factor: float, compared: bool) -> dict[str, float]:
+def one_world(data: Path, seed: int, factor: float, compared: bool, with_signal: bool) -> dict[str, float]:
     rng, setup = np.random.default_rng(seed), seed % len(SETUPS)
     noise, truth = 0.005 * 20 ** rng.random(), signals(rng.random((1, 3)), paper=False)
     ds = observation(data, setup).reach.simulate(None, noise, seed, SETUPS[setup][-1], world=factor).compute()
@@ -100,7 +100,7 @@ def one_world(data: Path, seed: int, factor: float, compared: bool) -> dict[str,
     row = {"seed": seed, "factor": factor, "setup": setup, "noise": noise, **null_fit(ds)}
     if compared and not SETUPS[setup][-1]:
         row |= papers_method(whole)
-    if factor != 1:
+    if not with_signal:
         return row
     trough = xr.DataArray(troughs(truth)[0], dims="freq")
     posterior = ds.assign(
@@ -122,8 +122,10 @@ def report(table: pd.DataFrame) -> None:
             passed = alarms[f"{name}_passed"].sum()
             print(f"  {name}: {len(own)} worlds, {len(alarms)} with ln B over 3, {passed:g} of them passed")
         for name in PARAMETERS if factor == 1 else ():
-            inside = [np.mean(abs(rows[name] - 0.5) < level / 2) for level in (0.68, 0.95)]
-            print(f"  {name}: the 68% and 95% intervals cover {inside[0]:.1%} and {inside[1]:.1%}")
+            inside = [np.mean(abs(rows[name].dropna() - 0.5) < level / 2) for level in (0.68, 0.95)]
+            print(
+                f"  {name}: the 68% and 95% intervals cover {inside[0]:.1%}, {inside[1]:.1%} of {rows[name].count()}"
+            )
 
 
 if __name__ == "__main__":
@@ -131,16 +133,27 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path)
     parser.add_argument("table", type=Path)
     parser.add_argument("--worlds", type=int, default=300)
-    parser.add_argument("--factor", type=float, default=1)
+    parser.add_argument(
+        "--every", type=int, default=1, help="give so many worlds one signal, and one tripled"
+    )
     parser.add_argument("--compared", type=int, default=0, help="worlds that the paper's method also fits")
     given = parser.parse_args()
     columns = ["seed", "factor", "setup", "noise", *PARAMETERS, "converged"]
     columns += [name + end for name in ("default", "paper", "regions") for end in ("", "_passed")]
     if not given.table.exists():
         pd.DataFrame(columns=columns).to_csv(given.table, index=False)
-    done = set(pd.read_csv(given.table).query("factor == @given.factor").seed)
+    done = set(pd.read_csv(given.table)[["seed", "factor"]].itertuples(index=False, name=None))
     warnings.simplefilter("ignore")
-    for seed in sorted(set(range(given.worlds)) - done):
-        row = one_world(given.data, seed, given.factor, seed < given.compared)
-        pd.DataFrame([row], columns=columns).to_csv(given.table, mode="a", header=False, index=False)
+    for seed in range(given.worlds):
+        for factor in (1, 3) if seed % given.every == given.every - 1 else (1,):
+            if (seed, factor) not in done:
+                plain = factor == 1
+                row = one_world(
+                    given.data,
+                    seed,
+                    factor,
+                    plain and seed < given.compared,
+                    plain and not seed % given.every,
+                )
+                pd.DataFrame([row], columns=columns).to_csv(given.table, mode="a", header=False, index=False)
     report(pd.read_csv(given.table))

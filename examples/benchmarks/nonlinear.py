@@ -29,7 +29,7 @@ PRIORS = {
     "width": (6, 14),
     "noise": xr21cm.LogUniform(0.002, 0.2),
 }
-BUDGET, X = Budget(), np.log(FREQ / 100)[:, None] ** np.arange(6)
+BUDGET, X = Budget(ripple=0), np.log(FREQ / 100)[:, None] ** np.arange(6)
 ANTENNA = np.array([np.radians(BUDGET.tilt), np.radians(BUDGET.tilt), BUDGET.size, BUDGET.beam_width])
 
 
@@ -43,7 +43,7 @@ def observation():
     power = stated_beam(FREQ[:, None], np.cos(np.radians(theta)))[..., None] * np.ones(90)
     beam = xr21cm.beam.from_grid(power, freq=FREQ, theta=theta, phi=np.arange(0.0, 360, 4))
     sky = xr21cm.sky.synthetic(NSIDE)
-    return xr21cm.observe(sky, beam, "reach", "2019-10-01", "5min", uncertainty=True)
+    return xr21cm.observe(sky, beam, "reach", "2019-10-01", "5min", uncertainty={"ripple": 0})
 
 
 class Truth:

@@ -16,6 +16,7 @@ MAX_TERMS = 8
 MODE_DIMS = ("cell", "patch", "error_mode")  # of the response to the errors
 Given = bool | float | Mapping[str, object] | None
 _UNITS = {"turn": "degree", "tilt": "degree", "horizon": "degree", "offset": "K", "ground": "K"}
+_RIPPLE_PERIODS = (80.0, 100.0, 133.0, 200.0)  # MHz
 _SHARED = ("sky", "sky_wide", "scales", "spread")
 _UNSCALED = ("scales", "spread")
 
@@ -37,6 +38,7 @@ class Budget:
     spread: float = 2.0
     gain: tuple[float, ...] = (0.01, 0.003, 0.001)
     offset: tuple[float, ...] = (0.1, 0.03, 0.01)  # K
+    ripple: float = 3e-5  # rms, in the gain, from reflections in a metre or so of cable
     sun: tuple[float, ...] = (1.5, 0.7, 0.5, 0.2)  # in units of the quiet Sun, which the stated sky lacks
     turn: float = 1.0  # degrees, about the vertical
     tilt: float = 0.3  # degrees, toward the east and toward the north
@@ -58,6 +60,12 @@ class Budget:
 def log_freq(freq: Floats) -> Floats:
     """x, for `freq` in MHz."""
     return np.log(freq / PIVOT)
+
+
+def ripples(freq: Floats) -> Floats:
+    """The modes of a slow ripple of unit rms, along a new last axis."""
+    phase = 2 * np.pi * freq[..., None] / np.array(_RIPPLE_PERIODS)
+    return np.concatenate([np.sin(phase), np.cos(phase)], axis=-1) / np.sqrt(len(_RIPPLE_PERIODS))
 
 
 def _entry(name: str, given: object) -> float | tuple[float, ...]:

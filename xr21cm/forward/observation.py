@@ -91,8 +91,8 @@ def observe(
     uncertainty
         How wrong the sky and the instrument may be: True for the default budget, a factor on its deviations,
         a dict of the entries to change, or None if both are exact. With `data` the default is True, and
-        without it None. The entries are `sky`, `sky_wide`, `scales`, `spread`, `gain`, `offset`, `sun`,
-        `turn`, `tilt`, `size`, `beam_width`, `ground`, `reflectivity`, `horizon` and `ionosphere`.
+        without it None. The entries are `sky`, `sky_wide`, `scales`, `spread`, `gain`, `offset`, `ripple`,
+        `sun`, `turn`, `tilt`, `size`, `beam_width`, `ground`, `reflectivity`, `horizon` and `ionosphere`.
     """
     if not (isinstance(sky, xr.Dataset) and "sky_temperature" in sky and "spectral_index" in sky):
         raise InputError("The first argument must be a sky from xr21cm.sky.")

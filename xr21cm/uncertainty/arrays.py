@@ -7,7 +7,7 @@ import xarray as xr
 
 from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import Floats
-from xr21cm.forward.budget import budget_of, check_one_sky, log_freq
+from xr21cm.forward.budget import PIVOT, budget_of, check_one_sky, log_freq, ripples
 from xr21cm.spectra import averaging
 from xr21cm.uncertainty import fields
 from xr21cm.uncertainty.model import Antenna, powers
@@ -55,9 +55,12 @@ def _antenna(ds: xr.Dataset, patches: Floats, weight: Floats) -> Antenna:
             _per_datum(ds, ds.get(f"calibration_{name}", xr.DataArray(0.0)), "calibration_mode")
             for name in ("gain", "offset")
         )
-        gains, additive = np.empty((data.size, 0)), {"calibration": gain * data[:, None] + zero}
+        gains, additive = {"gain": np.empty((data.size, 0))}, {"calibration": gain * data[:, None] + zero}
     else:
-        gains = powers(centre, len(budget.gain)) * budget.gain
+        smooth = powers(centre, len(budget.gain)) * budget.gain
+        gains = {"gain": smooth} | (
+            {"ripple": budget.ripple * ripples(PIVOT * np.exp(centre))} if budget.ripple else {}
+        )
         additive = {"offset": powers(centre, len(budget.offset)) * budget.offset}
     if "sun_kernel" in ds:
         sun = _per_datum(ds, ds.sun_kernel)[:, None]
@@ -73,12 +76,11 @@ def _antenna(ds: xr.Dataset, patches: Floats, weight: Floats) -> Antenna:
         cells[:, patches].astype(np.float32, copy=False),
         _per_datum(ds, ds.mode_kernel, "error_mode", "patch")[..., patches].astype(np.float32, copy=False),
         _per_datum(ds, ds.mode_offset, "error_mode").astype(float),
-        gains,
+        np.hstack(list(gains.values())),
         np.hstack(list(additive.values())),
         (
             *map(str, ds.error_mode.to_numpy()),
-            *["gain"] * gains.shape[1],
-            *(name for name, each in additive.items() for _ in each.T),
+            *(name for name, each in (gains | additive).items() for _ in each.T),
         ),
         ds.sizes.get("lst", 1),
     )

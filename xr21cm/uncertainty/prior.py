@@ -20,9 +20,11 @@ from xr21cm.uncertainty.model import Errors, Slopes, powers
 
 TERMS = ("brightness", "index", "curvature", *(f"x^{k} term" for k in range(3, 8)))
 FIXED, HIGH_ORDERS, ANTENNA, REGIONS = "fixed", "sky-wide high orders", "antenna", "regions' index"
+RIPPLE = "ripple"
 ROOM = ("narrow signals", "wide signals")
 REGION_INDEX = 0.03  # the prior deviation of a region's own error in the index
 _OWN_SCALES = 4  # fields of this order and above have one strength for all their scales
+RIPPLE_SPREAD = 1.5  # over the budget's: receivers differ more than sky maps do
 _ROOM_SPREAD = 3.0
 # Correlations between the strengths of any two of the sky's groups, and those added by a like scale or order.
 _ANY, _ALIKE = 0.25, 0.15
@@ -33,7 +35,9 @@ def group_of(source: str) -> str:
     kind = source.split()[0]
     if kind in ("gain", "offset"):
         return FIXED
-    return source if source in ROOM else kind if kind in ("ensemble", "calibration", "sun") else ANTENNA
+    return (
+        source if source in ROOM else kind if kind in ("ensemble", "calibration", "sun", RIPPLE) else ANTENNA
+    )
 
 
 @dataclass(frozen=True)
@@ -88,7 +92,8 @@ class Prior:
         )
         correlation = np.outer(of_sky, of_sky) * (_ANY + _ALIKE * (place[:, None] == place).sum(axis=-1))
         np.fill_diagonal(correlation, 1)
-        spread = np.where(np.isin(self.groups, ROOM), _ROOM_SPREAD, self.budget.spread / (2 - of_sky))
+        spread = self.budget.spread * np.where(np.isin(self.groups, RIPPLE), RIPPLE_SPREAD, 1 / (2 - of_sky))
+        spread[np.isin(self.groups, ROOM)] = _ROOM_SPREAD
         return correlation * np.outer(spread, spread)
 
     def variances(self, strengths: Floats) -> tuple[Floats, Floats]:

@@ -19,7 +19,7 @@ from xr21cm.uncertainty.prior import ROOM
 _SOURCES = {
     "pointing": ("turn", "tilt"),
     "beam": ("size", "beam_width", "ensemble"),
-    "calibration": ("gain", "offset", "calibration"),
+    "calibration": ("gain", "offset", "ripple", "calibration"),
     "ground": ("ground", "reflectivity"),
     "horizon": ("horizon",),
     "sun": ("sun",),

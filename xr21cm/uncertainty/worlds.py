@@ -9,7 +9,7 @@ import xarray as xr
 from xr21cm.core.constants import T_CMB
 from xr21cm.core.quantities import Floats
 from xr21cm.forward import ensemble
-from xr21cm.forward.budget import Budget, log_freq
+from xr21cm.forward.budget import Budget, log_freq, ripples
 from xr21cm.forward.response import Grid, lazy_array, sky_grid, task
 from xr21cm.forward.sun import sun_temperature
 from xr21cm.sky.departure import Nodes, as_power_law, mode_maps, mode_spectra, with_departure
@@ -17,7 +17,7 @@ from xr21cm.spectra import averaging
 from xr21cm.uncertainty import fields, instrument
 from xr21cm.uncertainty.model import powers
 from xr21cm.uncertainty.modes import moved_beams
-from xr21cm.uncertainty.prior import ANTENNA, Prior
+from xr21cm.uncertainty.prior import ANTENNA, RIPPLE_SPREAD, Prior
 
 
 class World(NamedTuple):
@@ -79,7 +79,10 @@ def _receiver(ds: xr.Dataset, budget: Budget, rng: np.random.Generator) -> list[
         z = xr.DataArray(rng.standard_normal(ds.sizes["calibration_mode"]), dims="calibration_mode")
         gain, offset = ((ds.get(f"calibration_{name}", 0) * z).sum(z.dims) for name in ("gain", "offset"))
         return [1 + gain, offset]
-    return [np.exp(_polynomial(ds, budget.gain, rng)), _polynomial(ds, budget.offset, rng)]
+    gain, offset = _polynomial(ds, budget.gain, rng), _polynomial(ds, budget.offset, rng)
+    modes = ripples(averaging.channel_freq(ds).to_numpy())
+    size = budget.ripple * np.exp(RIPPLE_SPREAD * budget.spread * rng.standard_normal() / 2)
+    return [np.exp(gain + modes @ rng.normal(0, size, modes.shape[-1])), offset]
 
 
 def draw_world(ds: xr.Dataset, budget: Budget, sky: np.random.Generator, own: np.random.Generator) -> World:
