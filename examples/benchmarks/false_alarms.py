@@ -124,7 +124,7 @@ def report(table: pd.DataFrame) -> None:
         for name in PARAMETERS if factor == 1 else ():
             inside = [np.mean(abs(rows[name].dropna() - 0.5) < level / 2) for level in (0.68, 0.95)]
             print(
-                f"  {name}: the 68% and 95% intervals cover {inside[0]:.1%}, {inside[1]:.1%} of {rows[name].count()}"
+                f"  {name}: 68% and 95% cover {inside[0]:.1%}, {inside[1]:.1%} of {rows[name].count()}"
             )
 
 

@@ -11,9 +11,9 @@ SHAPE = -np.exp(-0.5 * ((FREQ - 80) / 10) ** 2)
 SIGNAL = xr21cm.Gaussian(0.3, 80, 10)
 LINEAR = {"amplitude": xr21cm.Normal(0, 0.5), "centre": 80, "width": 10}
 KNOWN = {"priors": LINEAR, "noise_model": "known"}
-OFFSET_ALONE = dict.fromkeys(["sky", "sky_wide", "gain", "sun", "turn", "tilt", "size", "beam_width"], 0) | {
-    "offset": [0.2]
-}
+OFFSET_ALONE = dict.fromkeys(
+    ["sky", "sky_wide", "gain", "ripple", "sun", "turn", "tilt", "size", "beam_width"], 0
+) | {"offset": [0.2]}
 
 
 def observe(site="reach", **keywords):

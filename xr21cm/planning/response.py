@@ -23,7 +23,14 @@ from xr21cm.uncertainty.prior import ROOM, Linear
 
 MAX_CHANNELS = 2048
 # The source that each of the budget's modes belongs to, by the start of its name. The rest are their own.
-_SOURCES = {"turn": "pointing", "tilt": "pointing", "size": "beam", "beam": "beam", "ensemble": "beam"}
+_SOURCES = {
+    "turn": "pointing",
+    "tilt": "pointing",
+    "size": "beam",
+    "beam": "beam",
+    "ensemble": "beam",
+    "ripple": "gain",
+}
 
 
 @dataclass(frozen=True)
