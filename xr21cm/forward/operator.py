@@ -5,7 +5,7 @@ follows. So the work per pixel does not depend on the number of channels.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import Floats
 from xr21cm.core.threads import one_blas_thread
 
-Block = Floats | sparse.sparray  # (pixel, map)
+Block: TypeAlias = Floats | sparse.sparray  # (pixel, map)
 Rows = TypeVar("Rows", np.ndarray, sparse.csr_array)
 BLOCK = 49_152  # pixels at a time, so that temporaries stay in cache
 GROUND_SHARE_LIMIT = 1e-6
@@ -42,7 +42,7 @@ class Distorted(NamedTuple):
 class Footprint(NamedTuple):
     """Where a block of pixels falls on the beam's grid at one time."""
 
-    open_sky: sparse.csr_array  # (pixel, cell) weights
+    open_sky: sparse.csc_array  # (cell, pixel) weights
     blocked: Floats | float  # summed weights per cell
 
 
@@ -108,13 +108,15 @@ def _footprint(antenna: Antenna, local: Floats) -> Footprint:
     hidden = local[2] <= skyline(antenna, local)
     blocked: Floats | float = 0.0
     if hidden.any():
-        blocked = np.bincount(cells[hidden].ravel(), weights[hidden].ravel(), len(antenna.power))
+        blocked = np.bincount(cells[hidden].ravel(), weights[hidden].ravel(), len(antenna.power)).astype(
+            float
+        )
         cells, weights = cells[~hidden], weights[~hidden]
         in_beam[in_beam] = ~hidden
     starts = np.zeros(in_beam.size + 1, np.int32)
     np.cumsum(in_beam, dtype=np.int32, out=starts[1:])
-    shape = in_beam.size, len(antenna.power)
-    return Footprint(sparse.csr_array((weights.ravel(), cells.ravel(), 4 * starts), shape=shape), blocked)
+    shape = len(antenna.power), in_beam.size
+    return Footprint(sparse.csc_array((weights.ravel(), cells.ravel(), 4 * starts), shape=shape), blocked)
 
 
 def _footprints(antenna: Antenna, directions: list[Floats], rotation: Floats) -> Iterator[Footprint]:
@@ -139,9 +141,9 @@ def _scattered(footprints: Iterable[Footprint], maps: list[Block]) -> tuple[Bloc
     gridded: Block = 0
     blocked: Floats | float = 0.0
     for footprint, block in zip(footprints, maps, strict=True):
-        gridded = gridded + block.T @ footprint.open_sky
+        gridded = gridded + footprint.open_sky @ block
         blocked = blocked + footprint.blocked
-    return gridded, blocked
+    return gridded.T, blocked
 
 
 def _through(power: Floats, grids: Sequence[Block]) -> Floats:
@@ -187,13 +189,13 @@ def sums(
     return found
 
 
-def normalised(antenna: Antenna, found: Floats) -> Floats:
+def normalised(ground: str | None, found: Floats) -> Floats:
     """`sums` as each map's beam-weighted mean, and last the share of the beam on open sky."""
     on_sky, on_ground = found[..., -2], found[..., -1]
-    total = on_sky + on_ground if antenna.ground == "seen" else on_sky
+    total = on_sky + on_ground if ground == "seen" else on_sky
     if not total.all():
         raise InputError("No open sky pixel falls in the beam. Lower the horizon, or use a finer sky map.")
-    if antenna.ground is None and (share := np.max(on_ground / (on_sky + on_ground))) > GROUND_SHARE_LIMIT:
+    if ground is None and (share := np.max(on_ground / (on_sky + on_ground))) > GROUND_SHARE_LIMIT:
         raise InputError(
             f"Up to {share:.2g} of the beam falls below the horizon. Say what it sees: ground= takes a "
             "temperature in K, or 'removed' for data already corrected for it."
@@ -209,7 +211,7 @@ def respond(
     distortions: Iterator[Distorted] | None = None,
 ) -> Floats:
     """The `normalised` `sums`, as (time, channel, map)."""
-    return normalised(antenna, sums(rotations, antenna, directions, maps, distortions))
+    return normalised(antenna.ground, sums(rotations, antenna, directions, maps, distortions))
 
 
 @one_blas_thread()
@@ -233,5 +235,5 @@ def contributions(
         sensitivities = (antenna.power @ np.hstack(list(factors))).reshape(-1, len(seen), spectra.shape[1])
         for own, sensitivity in zip(footprints, sensitivities.swapaxes(0, 1), strict=True):
             for share, block, footprint in zip(shares, maps, own, strict=True):
-                share += np.einsum("pm,pm->p", block, footprint.open_sky @ sensitivity)
+                share += np.einsum("pm,pm->p", block, footprint.open_sky.T @ sensitivity)
     return np.concatenate(shares)

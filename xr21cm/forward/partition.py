@@ -72,9 +72,9 @@ def _labels(index: Floats, edges: Floats) -> Labels:
 def _with_regions(ds: xr.Dataset, edges: Floats | Delayed, count: int, scheme: str) -> xr.Dataset:
     """`ds` with new regions, from a task or an array that gives their boundaries."""
     labels = lazy_array(task(_labels, ds.spectral_index.data, edges), ds.pixel.shape, np.int32)
-    edges = lazy_array(task(np.asarray, edges), (count + 1,))
+    ends = lazy_array(task(np.asarray, edges), (count + 1,))
     ds = ds.drop_dims("region", errors="ignore").assign_coords(region=np.arange(count))
-    bounds = np.stack([edges[:-1], edges[1:]], axis=-1)
+    bounds = np.stack([ends[:-1], ends[1:]], axis=-1)
     attrs = {"scheme": scheme, "regions": count}
     return label(
         ds.assign(region_index=("pixel", labels, attrs), region_bounds=(("region", "bound"), bounds, attrs))

@@ -1,6 +1,7 @@
 """The operator as Dask tasks over an observation Dataset."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import dask
@@ -133,11 +134,14 @@ def _channels(ds: xr.Dataset, directivity: xr.DataArray) -> xr.Variable:
     return channels.set_dims({**beams, **channels.sizes})
 
 
+def _ground(ds: xr.Dataset) -> str | None:
+    return "seen" if "ground_temperature" in ds else "removed" if "ground_removed" in ds else None
+
+
 def _antenna_arguments(ds: xr.Dataset, directivity: xr.DataArray) -> tuple[Any, ...]:
     horizon = (ds.azimuth.to_numpy(), ds.horizon_altitude.data) if "horizon_altitude" in ds else None
-    ground = "seen" if "ground_temperature" in ds else "removed" if "ground_removed" in ds else None
     power = directivity.transpose(*_channels(ds, directivity).dims, "theta", "phi").data
-    return power, directivity.theta.to_numpy(), directivity.phi.to_numpy(), horizon, ground
+    return power, directivity.theta.to_numpy(), directivity.phi.to_numpy(), horizon, _ground(ds)
 
 
 def check_ground(ds: xr.Dataset) -> None:
@@ -160,6 +164,7 @@ def _sums(
     directions: list[Floats],
     maps: SkyMaps,
     freq: Floats,
+    _after: int,
 ) -> sidereal.Series | Floats:
     if settings is None:
         return sidereal.series(rotations, antenna, directions, maps.blocks)
@@ -170,19 +175,19 @@ def _sums(
 def _means(
     sums: sidereal.Series | Floats,
     band: np.ndarray,
-    antenna: operator.Antenna,
     basis: channel_basis.Basis | None,
     maps: SkyMaps | None,
+    ground: str | None,
     columns: int | slice,
 ) -> Floats:
     """Some `columns` of the (time, *channel, map) response in a `band`. The last two need no `maps`."""
     channels = band.ravel()
 
     def through(patterns: np.ndarray, reduce: Callable[[Floats], Floats]) -> Floats:
-        own, needed = slice(patterns.min(), patterns.max() + 1), slice(None if maps else -3, None)
+        own, first = slice(patterns.min(), patterns.max() + 1), 0 if maps else -3
         if isinstance(sums, sidereal.Series):
-            return sums.sums(own, lambda found: reduce(found[..., needed]))
-        return reduce(sums[:, own, needed])
+            return sums.starting_at(first).sums(own, reduce)
+        return reduce(sums[:, own, first:])
 
     summed = maps._replace(spectra=maps.spectra[channels % len(maps.spectra)]).summed if maps else np.asarray
     if basis is None:
@@ -191,7 +196,7 @@ def _means(
         mixing = basis.mixing[:, channels]
         used = mixing[mixing.indices.min() : mixing.indices.max() + 1].toarray()
         found = summed(used.T @ through(mixing.indices, np.asarray))
-    return operator.normalised(antenna, found).reshape(len(found), *band.shape, -1)[..., columns].copy()
+    return operator.normalised(ground, found).reshape(len(found), *band.shape, -1)[..., columns].copy()
 
 
 def _shares(
@@ -221,70 +226,67 @@ def _antenna(ds: xr.Dataset, directivity: xr.DataArray) -> tuple[Delayed, Delaye
     return task(operator.make_antenna, basis.patterns, *rest), basis
 
 
+def _sums_in_runs(
+    ds: xr.Dataset, instants: spans.Instants, antenna: Delayed, maps: Delayed, freq: Floats, values: int
+) -> dask.array.Array:
+    """The tasks that give the operator's sums, of so many `values` at each time, as chunks along time."""
+    grid, total = sky_grid(ds), instants.times.size
+    rotations, directions = to_local(instants.times, locate(ds), grid.frame), task(_directions, *grid[:2])
+    settings = ionosphere.conditions(ds)[instants.sample] if ionosphere.has_ionosphere(ds) else None
+    # A series holds some thousand times at once, where runs of times are made and used one by one.
+    by_series = settings is None and min(total, 2048) * values < _MOST_HELD
+    lengths = []
+    for era in sidereal.eras(rotations) if by_series else [total]:
+        periodic = by_series and era >= sidereal.FEWEST_TIMES
+        lengths += [era] if periodic else _runs(era, total, ds.sizes["pixel"], values)
+    # Runs wait for the weights that will average them, or Dask would make and hold them all first.
+    weight = ds.variables.get("sample_weight")
+    waits = weight is not None and weight.chunks and weight.size < averaging.LARGE < total * values
+    shared = (
+        antenna,
+        directions,
+        maps,
+        freq,
+        task(np.size, weight.data) if weight is not None and waits else 0,
+    )
+    chunks = []
+    for end, length in zip(np.cumsum(lengths), lengths, strict=True):
+        run = slice(end - length, end)
+        own = None if settings is None else settings[run]
+        chunks.append(lazy_array(task(_sums, rotations[run], own, *shared), (length,)))
+    return dask.array.concatenate(chunks)
+
+
 def _per_sample(
     ds: xr.Dataset, directivity: xr.DataArray, maps: Delayed, count: int | None = None
 ) -> Response:
-    """Tasks for runs of times give the operator's sums, and tasks for runs of channels make them means."""
-    grid, instants, channels = sky_grid(ds), spans.instants(ds), _channels(ds, directivity)
-    rotations, freq = (
-        to_local(instants.times, locate(ds), grid.frame),
-        channels.to_numpy().ravel().astype(float),
-    )
-    (antenna, basis), directions = _antenna(ds, directivity), task(_directions, grid.nside, grid.nested)
-    settings = ionosphere.conditions(ds)[instants.sample] if ionosphere.has_ionosphere(ds) else None
-    lengths = []
-    # A series holds some thousand times at once, where runs of times are made and used one by one.
-    values = (channels.size if basis is None else channel_basis.FEWEST_CHANNELS) * ((count or 1) + 2)
-    by_series = settings is None and min(len(rotations), 2048) * values < _MOST_HELD
-    for era in sidereal.eras(rotations) if by_series else [len(rotations)]:
-        periodic = by_series and era >= sidereal.FEWEST_TIMES
-        lengths += [era] if periodic else _runs(era, len(rotations), ds.sizes["pixel"], values)
-    runs = [slice(end - length, end) for end, length in zip(np.cumsum(lengths), lengths, strict=True)]
-    tasks = (
-        task(
-            _sums,
-            rotations[run],
-            None if settings is None else settings[run],
-            antenna,
-            directions,
-            maps,
-            freq,
-        )
-        for run in runs
-    )
-    sums = dask.array.concatenate([lazy_array(each, (n,)) for each, n in zip(tasks, lengths, strict=True)])
-    width = (
-        2
-        ** (
-            _VALUES_PER_TASK * len(channels) // (channels.size * len(rotations) * ((count or 1) + 2))
-        ).bit_length()
-    )
-    bands = dask.array.from_array(
-        np.arange(channels.size).reshape(channels.shape), (width, *channels.shape[1:])
-    )
+    """Tasks for runs of times give the operator's sums, and tasks for bands of channels make them means."""
+    instants, channels, columns = spans.instants(ds), _channels(ds, directivity), (count or 1) + 2
+    antenna, basis = _antenna(ds, directivity)
+    patterns = channels.size if basis is None else channel_basis.FEWEST_CHANNELS
+    freq = channels.to_numpy().ravel().astype(float)
+    sums = _sums_in_runs(ds, instants, antenna, maps, freq, patterns * columns)
+    width = 2 ** (_VALUES_PER_TASK * len(channels) // (channels.size * len(sums) * columns)).bit_length()
+    numbers = np.arange(channels.size).reshape(channels.shape)
+    bands = dask.array.from_array(numbers, (width, *channels.shape[1:]))
 
-    def means(of: Delayed | None, columns: int | slice, **more: int) -> xr.DataArray:
+    def means(of: Delayed | None, wanted: int | slice, **more: int) -> xr.DataArray:
         # As a blockwise layer this fuses with the average that follows, so that it is never held whole.
-        dims, whole = ("sample", *channels.dims, *more), (antenna, None, basis, None, of, None, columns, None)
-        values = dask.array.blockwise(
-            _means,
-            dims,
-            sums,
-            dims[:1],
-            bands,
-            channels.dims,
-            *whole,
-            new_axes=more,
-            align_arrays=False,
-            meta=np.empty((0,) * len(dims)),
-        )
+        dims = "sample", *channels.dims, *more
+        function = partial(_means, ground=_ground(ds), columns=wanted)
+        indexed = sums, dims[:1], bands, channels.dims, basis, None, of, None
+        meta = np.empty((0,) * len(dims))
+        values = dask.array.blockwise(function, dims, *indexed, new_axes=more, align_arrays=False, meta=meta)
         found = xr.DataArray(values, dims=dims)
-        if len(rotations) == instants.averages.shape[0]:
+        if len(sums) == instants.averages.shape[0]:
             return found
         return averaging.mixed(found, "sample", instants.averages, "sample").transpose(*dims)
 
     emission = means(maps, 0) if count is None else means(maps, slice(count), region=count)
-    return Response(emission, means(None, -2), means(None, -1))
+    if _ground(ds) == "seen" or ionosphere.has_ionosphere(ds):
+        return Response(emission, means(None, -2), means(None, -1))
+    whole = xr.ones_like(emission.isel(region=0, missing_dims="ignore"))
+    return Response(emission, whole, whole)
 
 
 def _sky_maps(ds: xr.Dataset, build: Callable[..., SkyMaps] = whole_sky, *regions: object) -> Delayed:

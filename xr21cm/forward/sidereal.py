@@ -105,6 +105,15 @@ class Series(NamedTuple):
     jumps: Jumps
     power: Floats
 
+    def starting_at(self, first: int) -> "Series":
+        """The series of the sums from the `first` on."""
+        if not first:
+            return self
+        angles, gains, count = self.jumps
+        rows = np.arange(gains.shape[0]).reshape(-1, count)[:, first:]
+        jumps = Jumps(angles, gains.tocsr()[rows.ravel()].tocoo(), rows.shape[1])
+        return self._replace(harmonics=[each[..., first:] for each in self.harmonics], jumps=jumps)
+
     @one_blas_thread()
     def sums(self, channels: slice | np.ndarray, reduce: Callable[[Floats], Floats]) -> Floats:
         """As `operator.sums` for those `channels`, after a linear `reduce` of the last axis."""

@@ -87,7 +87,7 @@ def _renamed(ds: xr.Dataset) -> xr.Dataset:
     import cf_xarray  # noqa: F401
 
     ours = "antenna_temperature" in ds.variables
-    names = {role: role for role in ROLES if role in ds.variables}
+    names: dict[str, Hashable] = {role: role for role in ROLES if role in ds.variables}
     standard = ds.cf.standard_names
 
     def claim(role: str, found: list[Hashable]) -> None:

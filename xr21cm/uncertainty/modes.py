@@ -61,7 +61,8 @@ def _by_parent(ds: xr.Dataset, nside: int) -> tuple[xr.DataArray, xr.DataArray]:
     log_x = np.log(channels.to_numpy() / float(ds.reference_freq))
     laws = task(_power_laws, ds.sky_temperature.data, ds.spectral_index.data, labels, log_x)
     spectra = xr.Variable((*channels.dims, "region"), lazy_array(laws, (*channels.shape, count)))
-    return _as_data(ds, seen["emission"] * spectra), _as_data(ds, seen["offset"])
+    emission = averaging.whole_channels(averaging.as_data(ds, seen["emission"]) * spectra)
+    return emission.drop_attrs(deep=False), _as_data(ds, seen["offset"])
 
 
 def moved_beams(ds: xr.Dataset, worlds: list[instrument.Errors]) -> xr.DataArray:
