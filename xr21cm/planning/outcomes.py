@@ -1,12 +1,14 @@
 """The fits that an experiment would give, for many draws of its errors and noise at once.
 
-Under a precision P, data with the true signal t and a standard normal draw e give
+Under a precision P, data with the true signal t and a standard normal draw e give any spectrum s
 
-    ln L(s) - ln L(0) = s' P t + s' P^(1/2) e - s' P s / 2
+    chi^2(s) - chi^2(t) = (t - s)' P (t - s) + 2 (t - s)' P^(1/2) e
 
 One set of spectra s, weighted by importance, serves the evidence and the posterior of every draw.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -104,17 +106,33 @@ def _log_proposal(z: Floats, centres: Floats, whiteners: Floats) -> Floats:
     return np.log(_EACH * np.exp(logs - top).sum(axis=0)) + top
 
 
+def _cost(chi_squared: float, explained: float) -> Callable[[Floats], Floats]:
+    """-ln L for a rise in chi-squared from the truth's, where a fit can learn its variances.
+
+    That has the tails of Student's t, whose freedom follows from what is `explained` of one `chi_squared`.
+    """
+
+    def cost(rise: Any, log_freedom: Any) -> Any:
+        return (
+            np.minimum(rise, 0) + np.exp(log_freedom) * np.log1p(np.maximum(rise, 0) * np.exp(-log_freedom))
+        ) / 2
+
+    grid = np.linspace(-2, 25, 500)
+    return partial(cost, log_freedom=np.interp(chi_squared / 2 - explained, cost(chi_squared, grid), grid))
+
+
 def outcomes(family: Family, world: TypicalWorld, position: Floats, noise_is_known: bool) -> Outcomes:
     """The fits of `DRAWS` data sets of a `world`, whose signal is at z = `position`."""
     rng, (strengths, directions) = np.random.default_rng(0), np.linalg.eigh(world.precision())
     root = directions * np.sqrt(strengths.clip(0))
     z, white, true = family.prior_points, family.prior_spectra @ root, world.signal @ root
+    cost = _cost(true @ true, world.explained(noise_is_known))
     log_count, dimension = np.full(len(z), np.log(len(z))), z.shape[1]
     centres, whiteners = np.empty((0, dimension)), np.empty((0, dimension, dimension))
     for number in range(_MOST_ROUNDS + 1):
         # The posteriors of all the draws together follow the root of the noise-free likelihood.
         misfit = np.nan_to_num(((white - true) ** 2).sum(axis=1), nan=np.inf)
-        weights = special.softmax(-misfit / (2 * _WIDENING) - log_count)
+        weights = special.softmax(-cost(misfit / _WIDENING) - log_count)
         if (enough := 1 / (weights @ weights)) >= _ENOUGH * (1 if number else 2) or number == _MOST_ROUNDS:
             break
         new = z[rng.choice(len(z), _CENTRES, p=weights)]
@@ -133,10 +151,9 @@ def outcomes(family: Family, world: TypicalWorld, position: Floats, noise_is_kno
     kept = weights > 1e-12
     noise = np.random.default_rng(1).standard_normal((DRAWS // 2, true.size))
     data, white = true + np.vstack([noise, -noise]), white[kept]
-    logs = data @ white.T - (white**2).sum(axis=1) / 2 - log_count[kept]
+    null = true @ true + 2 * (data - true) @ true[:, None]
+    logs = cost(null) - cost(null - 2 * data @ white.T + (white**2).sum(axis=1)) - log_count[kept]
     posteriors, values = special.softmax(logs, axis=1), family.values(z[kept])
     values = values - weights[kept] @ values
     variances = posteriors @ values**2 - (posteriors @ values) ** 2
-    gain, scatter = world.excuse(noise_is_known)
-    log_bayes = special.logsumexp(logs, axis=1) - gain - (1 - scatter) * (data - true) @ true
-    return Outcomes(log_bayes, np.sqrt(variances.clip(0)), float(enough))
+    return Outcomes(special.logsumexp(logs, axis=1), np.sqrt(variances.clip(0)), float(enough))

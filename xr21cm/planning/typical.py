@@ -6,8 +6,6 @@ For data with the signal s, it takes the C(h) that maximises its prior times the
     E ln L = -(tr C^-1 (C* + s s') + ln det C) / 2
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy import optimize, stats
 from scipy.linalg import cho_solve
@@ -18,13 +16,6 @@ from xr21cm.uncertainty.strengths import cholesky, whitened
 
 _WORLDS = 32
 _SHIFTS = np.linspace(-2, 6, 5)  # of every strength, among which the typical one is interpolated
-
-
-class Excuse(NamedTuple):
-    """What the null model gains in ln Z, and the factor by which that shrinks the scatter of ln B."""
-
-    gain: float
-    scatter: float
 
 
 class TypicalWorld:
@@ -68,7 +59,8 @@ class TypicalWorld:
         )
         return weighted / np.sqrt(self.response.variance)[:, None]
 
-    def excuse(self, noise_is_known: bool) -> Excuse:
+    def explained(self, noise_is_known: bool) -> float:
+        """What the null model gains in ln Z by learning the strengths, and the noise unless that is known."""
         directions, covariances, along, outside = self.response.rotated
         errors, size = self.response.errors, len(self.lower)
         # Whitened, C* is the identity, and the changes in it are well conditioned.
@@ -94,8 +86,4 @@ class TypicalWorld:
         start = np.zeros(len(root) + 1)
         bounds = [(-1, 5)] * len(root) + [(0, 0 if noise_is_known else 40)]
         best = optimize.minimize(cost, start, jac=True, bounds=bounds, options={"ftol": 1e-5, "gtol": 0.03})
-        factors, inverse, _ = solved(best.x)
-        scatter = (np.sum((inverse @ inside) ** 2) + left / factors[-1] ** 2) / (
-            inside @ inside + left + 1e-300
-        )
-        return Excuse(cost(start)[0] - best.fun, np.sqrt(scatter))
+        return cost(start)[0] - best.fun
