@@ -149,6 +149,14 @@ def either(condition: ArrayLike, one: R, other: R) -> R:
     return jax.tree.map(functools.partial(jnp.where, condition), one, other)
 
 
+def after(earlier: Array, value: Array) -> Array:
+    """`value`, but not before `earlier` is known.
+
+    jaxlib 0.10 waits for a batch of LAPACK calls inside its own thread pool, so two at once can hang it.
+    """
+    return value + 0 * jnp.nan_to_num(earlier.sum())
+
+
 def in_batches(function: Callable[[Any], object], points: Tensor, size: int) -> Any:
     """Apply `function` to batches of one fixed size, so that it compiles once, and join the results.
 

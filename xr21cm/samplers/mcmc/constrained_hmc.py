@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.linalg import solve_triangular
 
-from xr21cm.samplers.compiling import compiled, either
+from xr21cm.samplers.compiling import after, compiled, either
 from xr21cm.samplers.mcmc.metropolis import Tuning
 from xr21cm.samplers.problem import Problem, Tensor, log_prior
 from xr21cm.samplers.proposal.chart import Projection, make_projection
@@ -54,7 +54,8 @@ def _place(graph: _Graph, z: Array) -> _Place:
     derivative = jax.jacrev if directions > 1.5 * count else jax.jacfwd
     jacobian, rows = derivative(along, has_aux=True)(jnp.zeros(directions))
     log_likelihood, gradient = jax.value_and_grad(graph.problem.log_likelihood)(z)
-    lower = jnp.linalg.cholesky(jnp.eye(count) + jacobian @ jacobian.T, symmetrize_input=False)
+    metric = after(gradient + log_likelihood, jnp.eye(count) + jacobian @ jacobian.T)
+    lower = jnp.linalg.cholesky(metric, symmetrize_input=False)
     root = solve_triangular(lower, jnp.eye(count), lower=True)
     potential = jnp.log(jnp.diag(lower)).sum() - log_likelihood - log_prior(z)
     force = jnp.nan_to_num(gradient - z) @ graph.spread

@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array
 from jax.scipy.linalg import block_diag, cho_solve
 
-from xr21cm.samplers.compiling import compiled
+from xr21cm.samplers.compiling import after, compiled
 from xr21cm.samplers.problem import Problem, Tensor
 
 _CORRECTIONS = 5
@@ -96,7 +96,7 @@ def _step(
 
     start_cost = cost(here, x)
     stiffness = pull + state.damping * start_cost
-    bending = _bending(problem, z, state.floor * weights)
+    bending = _bending(problem, z, after(log_likelihood, state.floor * weights))
     factor = jnp.linalg.qr(jnp.vstack([jacobian, bending, jnp.sqrt(stiffness) * jnp.eye(free)]), mode="r")
     straight = -cho_solve((factor, False), here @ jacobian + pull * (x - anchor))
     straight *= jnp.minimum(1, _LONGEST_STEP / jnp.abs(straight).max(initial=0))

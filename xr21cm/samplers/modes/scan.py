@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.scipy.linalg import cho_solve
 from scipy.special import ndtr
 
 from xr21cm.core.quantities import Floats
@@ -55,7 +56,8 @@ def _scan(
             better = cost(rows) < best[0]
             best = either(better, (cost(rows), rows[:free], jacobian.T @ jacobian, rows @ jacobian), best)
             damping *= jnp.where(better, 0.3, 5)
-            move = jnp.linalg.solve(best[2] + damping * identity, best[3])
+            lower = jnp.linalg.cholesky(best[2] + (damping + 1e-13 * jnp.diag(best[2])) * identity)
+            move = cho_solve((lower, True), best[3])
             move /= jnp.maximum(jnp.abs(move).max(), 1)
             return (best, best[1][problem.inner :] - move, damping), None
 
