@@ -1,5 +1,7 @@
 """After plain xarray, a fit is right or refused."""
 
+import contextlib
+
 import dask
 import numpy as np
 import pytest
@@ -138,6 +140,25 @@ def test_the_tags_follow_the_data_out_of_their_dataset(sky, ready, spoil):
         xr21cm.observe(sky, BEAM, data=spoil(ready[["antenna_temperature", "noise_level"]]))
 
 
+@pytest.mark.parametrize(
+    ("change", "dim"),
+    [
+        (lambda data: data.rolling(freq=5, center=True).mean(), "freq"),
+        (lambda data: data.rolling(freq=4, min_periods=4).mean(), "freq"),
+        (lambda data: data.rolling(lst=3, center=True).mean(), "lst"),
+        (lambda data: data.shift(freq=1), "freq"),
+        (lambda data: data * 1.01 + SIGNAL.temperature(data.freq.to_numpy())[:, None], None),
+        (lambda data: data.copy(data=np.random.default_rng(0).normal(data, 0.1)), None),
+    ],
+)
+def test_the_temperatures_alone_may_change_but_not_be_filtered(ready, change, dim):
+    small = ready.drop_dims(["pixel", "theta", "phi"])
+    changed = small.assign(antenna_temperature=change(small.antenna_temperature))
+    for ds in (changed, changed.chunk()):
+        with pytest.raises(xr21cm.InputError, match=f"along {dim}") if dim else contextlib.nullcontext():
+            measure(ds)
+
+
 def test_spectra_may_be_flagged_whole_joined_and_have_their_clock_put_right(sky, ready):
     hours = np.timedelta64(2, "h")
     late = ready.antenna_temperature.drop_vars(["lst", "latitude", "longitude"])
@@ -229,6 +250,10 @@ def test_channels_that_no_flag_touches_stay_plain_means():
 def test_the_chromaticity_correction_of_an_average_has_no_steps(sky):
     uniform = sky.assign(spectral_index=xr.full_like(sky.spectral_index, 2.5))
     ds = xr21cm.observe(uniform, BEAM, "reach", "2019-01-01", "4h", "1h", freq=np.arange(50, 100, 5))
-    corrected = flagged(ds.reach.simulate(resolved=True)).reach.integrate().reach.correct_chromaticity()
+    stepped = flagged(ds.reach.simulate(resolved=True)).reach.integrate()
+    with pytest.raises(xr21cm.InputError, match="correct_chromaticity"):
+        stepped.reach.problem(foreground="linlog")
+    corrected = stepped.reach.correct_chromaticity()
+    measure(corrected).check_no_steps()
     scaled = ((corrected.antenna_temperature - 2.725) * corrected.freq**2.5).to_numpy()
     np.testing.assert_allclose(scaled, scaled[0], rtol=1e-7)

@@ -186,7 +186,7 @@ def test_our_own_variables_are_kept():
         },
         {"freq": FREQ, "time": ("lst", TIME), "reference_freq": 230.0},
     ).assign(noise_level=0.025)
-    xr.testing.assert_equal(spectra.from_xarray(ours).drop_vars(["weight", *TRACERS]), ours)
+    xr.testing.assert_equal(spectra.from_xarray(ours).drop_vars(["weight", *TRACERS], errors="ignore"), ours)
 
 
 @pytest.mark.parametrize(

@@ -31,6 +31,15 @@ class Measurement:
     weight: Floats
     freq: Floats  # (channel, subchannel), MHz
     to_nodes: Floats | None = None  # (channel, node, subchannel), where `freq` holds nodes in their place
+    followed: bool = False  # whether its averages were left for a beam's model to follow
+
+    def check_no_steps(self) -> None:
+        """Refuse an average in which flags gave the channels different skies, as a smooth foreground must."""
+        if self.followed and "sample_weight" in self.ds.variables and averaging.unevenly_flagged(self.ds):
+            raise InputError(
+                "These channels were averaged over different times, which a smooth foreground cannot follow. "
+                "Call .reach.correct_chromaticity() before any bin in freq, or average without observe."
+            )
 
     @property
     def noise_level(self) -> float:
@@ -85,7 +94,7 @@ def measure(ds: xr.Dataset) -> Measurement:
     """Check `ds`, average its model as the data were, and compute both."""
     if "antenna_temperature" not in ds:
         raise InputError("There are no data to fit. Call .reach.simulate(), or pass data= to xr21cm.observe.")
-    ds = migrated(tracing.untraced(ds))
+    ds = migrated(tracing.untraced(ds, lazy_too=True))
     averaging.channel_freq(ds)
     if "freq" not in ds.antenna_temperature.dims or set(ds.antenna_temperature.dims) - {"freq", "lst"}:
         raise InputError(
@@ -105,6 +114,7 @@ def measure(ds: xr.Dataset) -> Measurement:
     averaging.check_average(ds)
     tracing.check_kernel(ds)
     ds = ds.drop_vars(["importance", *tracing.FINGERPRINTS], errors="ignore")
+    followed = averaging.has_model(ds)
     large = "sample_weight" in ds.variables and ds.sample_weight.size > averaging.LARGE
     if "lst" not in ds.antenna_temperature.dims:
         ds = _averaged_model(ds)
@@ -118,7 +128,7 @@ def measure(ds: xr.Dataset) -> Measurement:
     if not averaging.check_weights(weight).any():
         raise InputError("Every value is flagged or NaN, so there is nothing to fit. Check weight.")
     freq = averaging.channel_freq(ds).to_numpy().astype(np.float64).reshape(shape[0], -1)
-    measurement = Measurement(ds, data, weight, *_nodes(freq))
+    measurement = Measurement(ds, data, weight, *_nodes(freq), followed)
     if not 0 <= measurement.noise_level < np.inf:
         raise InputError(f"noise_level must be a deviation in K; got {measurement.noise_level}.")
     return measurement

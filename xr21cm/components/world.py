@@ -26,7 +26,7 @@ class World:
 
     stated: xr.Dataset
     actual: xr.Dataset
-    look: "Responder"  # the response of a beam to the sky
+    respond: "Responder"  # the response of a beam to the sky
     seed: int
     beam_error: xr.DataArray | None = None
     sky_wide: list[xr.DataArray] = field(default_factory=list)

@@ -39,7 +39,7 @@ def stated_foreground(ds: xr.Dataset) -> xr.DataArray:
 def _spectra(world: World, resolved: bool) -> tuple[xr.DataArray, xr.DataArray]:
     """The noise-free data of a world, without its signal and with it."""
     ds, error = world.actual, world.beam_error
-    found = surroundings.templates(ds, world.look, with_modes=error is not None)
+    found = surroundings.templates(ds, world.respond, with_modes=error is not None)
     emission, sky_fraction, offset = (
         found[name] if error is None else found[name] + xr.dot(found[f"{name}_per_mode"], error)
         for name in ("emission", "sky_fraction", "offset")

@@ -239,6 +239,14 @@ def sample_weights(ds: xr.Dataset) -> xr.DataArray:
     )
 
 
+def unevenly_flagged(ds: xr.Dataset) -> bool:
+    """Whether some average has a sample that only part of its unflagged channels share."""
+    ds = without_cut_samples(ds)
+    used, positions = whole_channels(ds.sample_weight.reset_coords(drop=True)) > 0, _sample_positions(ds)
+    in_bin = _for_members(sum_bins(used, "sample", positions, ds.sizes.get("lst", 1)), "sample", positions)
+    return bool((~used & used.any("freq") & (in_bin > 0)).any())
+
+
 def as_data(ds: xr.Dataset, per_sample: xr.DataArray) -> xr.DataArray:
     """Average a model on raw samples as the data were. Each subchannel keeps its share of its bin."""
     if "sample_weight" not in ds.variables:

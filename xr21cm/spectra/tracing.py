@@ -13,21 +13,28 @@ import xarray as xr
 
 from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import Floats
-from xr21cm.spectra import averaging
+from xr21cm.spectra import averaging, witness
 
 
 class Axis(NamedTuple):
     dim: str
     tag: str
     tracer: str
+    witness: str
     steps: str  # what to use in place of plain xarray
 
 
 AXES = (
-    Axis("freq", "channel_tag", "channel_tracer", ".reach.bin(freq=...)"),
-    Axis("lst", "spectrum_tag", "spectrum_tracer", ".reach.bin(lst=...) or .reach.integrate()"),
+    Axis("freq", "channel_tag", "channel_tracer", "channel_witness", ".reach.bin(freq=...)"),
+    Axis(
+        "lst",
+        "spectrum_tag",
+        "spectrum_tracer",
+        "spectrum_witness",
+        ".reach.bin(lst=...) or .reach.integrate()",
+    ),
 )
-TRACERS = tuple(name for axis in AXES for name in (axis.tag, axis.tracer))
+TRACERS = tuple(name for axis in AXES for name in (axis.tag, axis.tracer, axis.witness))
 FINGERPRINTS = ("kernel_fingerprint", "beam_fingerprint")
 # What a kernel is made from, besides the times and the channels.
 KERNEL_INPUTS = (
@@ -77,9 +84,9 @@ def _loaded(small: xr.Variable) -> xr.Variable:
     return small.to_base_variable().compute(scheduler="synchronous")
 
 
-def untraced(ds: xr.Dataset) -> xr.Dataset:
-    """`ds` without tags and tracers, once they have been checked."""
-    check_tracers(ds)
+def untraced(ds: xr.Dataset, lazy_too: bool = False) -> xr.Dataset:
+    """`ds` without tags and tracers, once they have been checked. With `lazy_too` that may compute."""
+    check_tracers(ds, lazy_too)
     ds = ds.drop_vars(TRACERS, errors="ignore").copy()
     for variable in ds.variables.values():
         variable.attrs.pop("traced", None)
@@ -87,7 +94,35 @@ def untraced(ds: xr.Dataset) -> xr.Dataset:
 
 
 def traced(ds: xr.Dataset) -> xr.Dataset:
-    """`ds` with new tags and tracers, which vouch for it as it stands."""
+    """`ds` with new tags, tracers and witnesses, which vouch for it as it stands."""
+    ds = _tagged(ds).drop_vars([axis.witness for axis in AXES], errors="ignore")
+    data = ds.variables.get("antenna_temperature")
+    for axis, other in zip(AXES, AXES[::-1], strict=True):
+        if data is not None and axis.dim in data.dims and set(data.dims) <= {axis.dim, other.dim}:
+            at = {other.dim: data.sizes[other.dim] // 3} if other.dim in data.dims else {}
+            attrs = {"long_name": f"second differences of a few data along {axis.dim}", "units": "1"}
+            where = {"at_tag": ds.variables[other.tag].isel(at).item()} if at else {}
+            ds[axis.witness] = axis.dim, witness.excerpt(data.isel(at)).data, attrs | where
+    return ds
+
+
+def _filtered(ds: xr.Dataset, axis: Axis, other: Axis, lazy_too: bool) -> bool:
+    then, now = ds.variables.get(axis.witness), ds.variables.get("antenna_temperature")
+    if then is None or now is None or then.ndim != 1 or (not lazy_too and (then.chunks or now.chunks)):
+        return False
+    if other.tag in ds.variables and ds[other.tag].ndim == 1:
+        found = np.flatnonzero(_loaded(ds.variables[other.tag]) == then.attrs.get("at_tag"))
+        now = now.isel({ds[other.tag].dims[0]: found[0]}, missing_dims="ignore") if found.size else now
+    if now.dims != then.dims or (
+        now.chunks and witness.excerpt(now).data.name == getattr(then.data, "name", "")
+    ):
+        # The same lazy graph gives the same values, so an untouched simulation is not run twice.
+        return False
+    pair = xr.Dataset({"then": then, "now": witness.bends(now)}).compute()
+    return witness.was_filtered(pair.then.to_numpy(), pair.now.to_numpy())
+
+
+def _tagged(ds: xr.Dataset) -> xr.Dataset:
     for axis in AXES:
         if axis.dim in ds.dims:
             labels = _labels(ds, axis)
@@ -103,15 +138,16 @@ def traced(ds: xr.Dataset) -> xr.Dataset:
     return ds
 
 
-def check_tracers(ds: xr.Dataset) -> None:
+def check_tracers(ds: xr.Dataset, lazy_too: bool = False) -> None:
     """Refuse a Dataset whose unflagged values plain xarray has mixed, moved or repeated."""
-    spoilt = [axis for axis in AXES if not _intact(ds, axis)]
+    pairs = zip(AXES, AXES[::-1], strict=True)
+    spoilt = [axis for axis, other in pairs if not _intact(ds, axis) or _filtered(ds, axis, other, lazy_too)]
     if spoilt:
         raise InputError(
             f"Plain xarray has averaged, interpolated, moved or rescaled this Dataset along "
             f"{' and '.join(axis.dim for axis in spoilt)}, so its data, weights and model no longer belong "
             f"together. Go back, and average with {', and '.join(axis.steps for axis in spoilt)}. Select "
-            "without drop=True, and change the data alone with ds.assign(antenna_temperature=...)."
+            "without drop=True, and flag or rescale the data with ds.assign(antenna_temperature=...)."
         )
 
 
@@ -165,7 +201,7 @@ def fingerprinted(ds: xr.Dataset) -> xr.Dataset:
     beam = sums.pop("directivity")
     others = np.stack([each.data for each in sums.values()])
     ds = ds.drop_vars(FINGERPRINTS, errors="ignore")
-    return (traced(ds) if set(TRACERS) & set(ds.variables) else ds).assign(
+    return (_tagged(ds) if set(TRACERS) & set(ds.variables) else ds).assign(
         kernel_fingerprint=("kernel_input", others, attrs | {"inputs": " ".join(sums)}),
         beam_fingerprint=(beam.dims, beam.data, attrs),
     )

@@ -42,7 +42,7 @@ class Curvature(Component):
         draft.multiply(Formula(log_x, _factor, keys), ["foreground"])
 
     def simulate(self, world: World) -> None:
-        values, look = in_units(self.value, "1", "curvature"), world.look
+        values, respond = in_units(self.value, "1", "curvature"), world.respond
         if values.shape not in ((), (world.stated.sizes.get("region"),)) or not np.isfinite(values).all():
             raise InputError(
                 "Give the curvature a value: one number, or after a partition one for each region."
@@ -55,11 +55,11 @@ class Curvature(Component):
             skies = [ds.sky_temperature.where(ds.region_index == k, T_CMB) for k in regions] or [
                 ds.sky_temperature
             ]
-            seen = [look(ds.assign(sky_temperature=each), directivity) for each in skies]
+            seen = [respond(ds.assign(sky_temperature=each), directivity) for each in skies]
             parts = (
                 each.emission * np.exp(value * log_x**2)
                 for each, value in zip(seen, values.flat, strict=True)
             )
             return seen[0]._replace(emission=sum(parts, xr.DataArray(0.0)))
 
-        world.look = curved
+        world.respond = curved

@@ -106,6 +106,7 @@ class Smooth(Component):
 
     def build(self, draft: Draft) -> None:
         form, measurement = FORMS[self.name], draft.measurement
+        measurement.check_no_steps()
         draft.fixed = (
             draft.fixed
             + ground_emission(measurement)
