@@ -31,7 +31,7 @@ from xr21cm.plots.style import (
 from xr21cm.study.estimates import on_own_scale
 
 MAX_PANELS = 24
-_KERNELS = 1000  # of each density estimate, whose cost goes as their number
+_KERNELS = 2048  # of each contour's density estimate, whose cost goes as their number
 _LABEL_WIDTH = 14
 
 
@@ -90,11 +90,13 @@ def _own_random_numbers() -> Iterator[None]:
 
 def _draw(axes: AxesDataFrame, columns: dict[str, _Column], colour: str) -> None:
     draws = {key: columns[key].draws for key in axes.index if key in columns}
+    # anesthetic's own compression can round a weight below zero, which SciPy refuses.
     for key, values in draws.items():
-        kde_plot_1d(axes.loc[key, key].twin, values, color=colour, ncompress=_KERNELS)
+        kde_plot_1d(axes.loc[key, key].twin, values, color=colour, ncompress=False)
     for x, y in combinations(draws, 2):
-        style = {"color": colour, "alpha": 0.75, "ncompress": _KERNELS}
-        kde_contour_plot_2d(axes.loc[y, x], draws[x], draws[y], **style)
+        kept = slice(None, None, -(-draws[x].size // _KERNELS))
+        style = {"color": colour, "alpha": 0.75, "ncompress": False}
+        kde_contour_plot_2d(axes.loc[y, x], draws[x][kept], draws[y][kept], **style)
 
 
 def _grid(labels: dict[str, str], ax: Axes | None) -> tuple[Figure, AxesDataFrame]:
