@@ -120,6 +120,9 @@ def measure(ds: xr.Dataset) -> Measurement:
         ds = _averaged_model(ds)
     if has_budget(ds):
         ds = _with_error_modes(ds)
+        if large and "mode_kernel" in ds:
+            # Apart from the rest, since together they would hold more at once.
+            ds["mode_kernel"] = ds.mode_kernel.variable.compute()
     ds = ds.drop_dims([*_UPSTREAM, *["sample"] * large], errors="ignore").compute()
     frequencies(ds.freq)
     shape = ds.sizes["freq"], ds.sizes.get("lst", 1)
