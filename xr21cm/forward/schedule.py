@@ -1,5 +1,7 @@
 """The times of an observation: a stretch of UTC, one pass through a range of LST, or a season of nights."""
 
+from typing import cast
+
 import numpy as np
 import xarray as xr
 
@@ -7,7 +9,7 @@ from xr21cm.core.errors import InputError
 from xr21cm.core.geometry import sidereal_time
 from xr21cm.core.quantities import Times, in_units, instant, time_span
 from xr21cm.core.sites import Site
-from xr21cm.spectra.selection import select
+from xr21cm.spectra.selection import Range, select
 
 MAX_TIMES = 500_000
 DEFAULT_START = "2026-01-01"  # for a range of LST alone, where the date matters only through precession
@@ -36,7 +38,7 @@ def sample_times(
     if lst is None and sun is None:
         return times
     season = xr.Dataset(coords={"lst": sidereal_time(times, site), "time": ("lst", times), **site.coords()})
-    return select(season, lst=lst, sun=sun).time.to_numpy()
+    return select(season, lst=cast(Range, lst), sun=cast(Range, sun)).time.to_numpy()
 
 
 def _regular(start: np.datetime64, duration: np.timedelta64, step: np.timedelta64) -> Times:

@@ -117,15 +117,20 @@ class Series(NamedTuple):
     @one_blas_thread()
     def sums(self, channels: slice | np.ndarray, reduce: Callable[[Floats], Floats]) -> Floats:
         """As `operator.sums` for those `channels`, after a linear `reduce` of the last axis."""
-        waves = np.repeat(np.exp(-1j * self.angles)[:, None], max(map(len, self.harmonics)), axis=1)
-        waves[:, 0] = 1
-        np.cumprod(waves, axis=1, out=waves)
+        # Cubics through a grid far finer than the last harmonic cost the same however many there are.
+        size = max(_GRID // 2, 8 * (len(self.harmonics[0]) - 1))
+        node, x = np.divmod(self.angles[:, None] * size / _TURN, 1)
+        cubic = np.hstack(
+            [x * (1 - x) * (x - 2), 3 * (x * x - 1) * (x - 2), 3 * x * (x + 1) * (2 - x), x * (x * x - 1)]
+        )
+        near, starts = (node.astype(int) + np.arange(-1, 3)).ravel() % size, np.arange(0, cubic.size + 1, 4)
         stairs = self.jumps.sawtooth(np.ascontiguousarray(self.power[:, channels]), reduce)
         total = stairs[np.searchsorted(self.jumps.angles, self.angles)]
         for factor, part in zip(self.factors.T, self.harmonics, strict=True):
             own = part[:, channels]
-            terms = reduce(np.stack([own.real, own.imag], axis=1).reshape(-1, *own.shape[1:]))
-            total += np.tensordot(factor[:, None] * waves[:, : len(own)].view(float), terms, 1)
+            table = np.fft.irfft(reduce(own.real) + 1j * reduce(own.imag), size, axis=0, norm="forward")
+            weights = sparse.csr_array(((cubic * factor[:, None] / 6).ravel(), near, starts), (len(x), size))
+            total += (weights @ table.reshape(size, -1)).reshape(total.shape)
         return total
 
 
@@ -185,9 +190,9 @@ def _gains(
 
 
 def _harmonics(values: Floats) -> NDArray[np.complex128]:
-    """The c for which `values` at even steps along the first axis are the real part of sum c exp(i m a)."""
+    """The Fourier coefficients of `values` at even steps along the first axis, ready for a finer grid."""
     harmonics = np.fft.rfft(values, axis=0, norm="forward")
-    harmonics[1:-1] *= 2
+    harmonics[-1] /= 2
     return harmonics
 
 
@@ -224,9 +229,9 @@ def series(
     while True:
         harmonics = [_harmonics(smooth(grid[:-1:step], values))]
         waves = np.exp(1j * np.outer(probes, np.arange(len(harmonics[0]))))
-        if _agrees(np.tensordot(waves, harmonics[0], 1).real, held_out):
+        if _agrees(2 * np.tensordot(waves, harmonics[0], 1).real - harmonics[0][0].real, held_out):
             break
-        if step == 2 or 2 * len(values) > len(rotations):
+        if step == 2 or 2 * len(values) > max(FEWEST_TIMES, len(rotations) / 4):
             return sums(rotations)
         between = sums(spin.rotations(grid[step // 2 :: step]))
         values, step = np.stack([values, between], axis=1).reshape(-1, *values.shape[1:]), step // 2

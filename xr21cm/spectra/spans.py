@@ -50,7 +50,7 @@ def _check_bounds(times: Times, start: Times, end: Times) -> None:
 def from_cf(ds: xr.Dataset) -> xr.Dataset:
     """`ds` with its bounds as our coordinates, where it has them under our names or as CF's `bounds`."""
     for times in [each for each in ds.variables.values() if each.dtype.kind == "M"]:
-        name = times.attrs.get("bounds", times.encoding.get("bounds"))
+        name = str(times.attrs.get("bounds", times.encoding.get("bounds")))
         if name in ds.variables and len(others := set(ds[name].dims) - set(times.dims)) == 1:
             ends = ds.variables[name].min(others), ds.variables[name].max(others)
             ds = ds.drop_vars(name).assign_coords(dict(zip(BOUNDS, ends, strict=True)))

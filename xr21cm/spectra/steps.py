@@ -23,9 +23,9 @@ def flag_steps(
 ) -> xr.DataArray:
     """What to subtract from the weighted mean of `values` in each bin of `positions`, on (freq, lst)."""
     freq = averaging.channel_freq(ds).variable.astype(float)
-    x = np.log(freq / np.sqrt(freq.min() * freq.max()))
+    x = xr.ufuncs.log(freq / np.sqrt(freq.min() * freq.max()))
     powers = xr.Variable("term", np.arange(min(TERMS, 1 + ds.sizes["freq"] // 4)))
-    basis = np.exp(-INDEX * x) * (x / max(float(x.max()), 1e-9)) ** powers
+    basis = xr.ufuncs.exp(-INDEX * x) * (x / max(float(x.max()), 1e-9)) ** powers
     if "subchannel" in basis.dims:
         basis = xr.dot(ds.sky_fraction.variable, basis, dim="subchannel")
     count = int(positions.max()) + 1

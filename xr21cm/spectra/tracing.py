@@ -101,7 +101,7 @@ def traced(ds: xr.Dataset) -> xr.Dataset:
         if data is not None and axis.dim in data.dims and set(data.dims) <= {axis.dim, other.dim}:
             at = {other.dim: data.sizes[other.dim] // 3} if other.dim in data.dims else {}
             attrs = {"long_name": f"second differences of a few data along {axis.dim}", "units": "1"}
-            where = {"at_tag": ds.variables[other.tag].isel(at).item()} if at else {}
+            where = {"at_tag": float(ds.variables[other.tag].isel(at).data)} if at else {}
             ds[axis.witness] = axis.dim, witness.excerpt(data.isel(at)).data, attrs | where
     return ds
 

@@ -95,8 +95,8 @@ def _instrument_modes(ds: xr.Dataset, budget: Budget) -> tuple[list[str], list[x
         runs.append(_by_parent(ds.assign(directivity=members), PATCH_NSIDE))
     modes = {}
     for position, name in enumerate(of_beam | around):
-        for suffix, shares in list(_DIFFERENCES.items())[: 1 if name in _LINEAR else 2]:
-            modes[name + suffix] = np.pad(shares, (2 * position, len(steps) + count - 2 * position - 2))
+        for suffix, pair in list(_DIFFERENCES.items())[: 1 if name in _LINEAR else 2]:
+            modes[name + suffix] = np.pad(pair, (2 * position, len(steps) + count - 2 * position - 2))
     for member in range(count):
         modes[f"ensemble {member}"] = np.eye(len(steps) + count)[len(steps) + member] / np.sqrt(count)
     shares = np.reshape(list(modes.values()), (len(modes), len(steps) + count))
