@@ -29,7 +29,7 @@ def test_shares_are_those_of_the_best_linear_estimate():
     covariance = np.tensordot(np.exp([*point[:-1], 0]), matrices, 1) + 0.025**2 * np.eye(signal.size)
     weights = np.linalg.solve(covariance, signal)
     sources = ["sky"] * len(fit.prior.budget.sky_wide) + list(antenna.sources)
-    receiver = [name.startswith(("gain", "offset")) for name in sources]
+    receiver = [name.startswith(("gain", "offset", "ripple")) for name in sources]
     expected = 0.025**2 * weights @ weights, np.sum((weights @ dense.templates)[receiver] ** 2)
     assert shares[["noise", "calibration"]].tolist() == pytest.approx(expected / (weights @ signal), rel=0.03)
     assert shares.sum() == pytest.approx(1) and shares["sky"] > 0.01

@@ -12,6 +12,9 @@ from scipy import special, stats
 import xr21cm
 from xr21cm.core.threads import one_blas_thread
 from xr21cm.fitting.model import model_for
+from xr21cm.fitting.options import model_options
+from xr21cm.forward.budget import with_budget
+from xr21cm.study.null import null_data
 from xr21cm.study.validation import false_alarm_chance, finds_signals
 from xr21cm.uncertainty import null
 from xr21cm.uncertainty.prior import Linear
@@ -178,3 +181,17 @@ def test_worlds_made_elsewhere(shared, case):
     assert factor + np.log(0.012) > 8
     mean = weights @ near
     assert (abs(mean - [0.22, 80, 11]) < 2 * np.sqrt(weights @ (near - mean) ** 2)).all()
+
+
+def test_typical_null_noise_has_the_right_size_and_no_luck(uncertain):
+    weight = np.random.default_rng(0).choice([0, 1, 4], 38)
+    ds = (
+        with_budget(uncertain, None)
+        .assign(weight=("freq", weight))
+        .reach.simulate(noise=0.1, seed=0)
+        .compute()
+    )
+    nulls = [null_data(ds, model_options(), seed, 0, typical=True).antenna_temperature for seed in (0, 1)]
+    noise = ((nulls[0] - ds.foreground_temperature) * np.sqrt(weight)).to_numpy()[weight > 0]
+    np.testing.assert_array_equal(*nulls)
+    np.testing.assert_allclose(noise, 0.1 * (-1) ** np.arange(noise.size))

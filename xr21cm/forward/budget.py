@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -49,12 +50,15 @@ class Budget:
     horizon: float = 0.3  # degrees, in the mean altitude and in each of its two dipoles
     ionosphere: float = 0.3  # in ln of each layer's density, and of the electron temperature
 
+    def changed(self, entries: Mapping[str, object]) -> "Budget":
+        """This budget with other `entries`, once they are checked."""
+        checked: dict[str, Any] = {name: _entry(name, value) for name, value in entries.items()}
+        return replace(self, **checked)
+
     def scaled(self, factor: float) -> "Budget":
         """This budget with every deviation multiplied by `factor`."""
         entries = {name: value for name, value in asdict(self).items() if name not in _UNSCALED}
-        return replace(
-            self, **{name: _entry(name, factor * np.array(each)) for name, each in entries.items()}
-        )
+        return self.changed({name: factor * np.array(each) for name, each in entries.items()})
 
 
 def log_freq(freq: Floats) -> Floats:
@@ -96,7 +100,7 @@ def as_budget(given: Given | str, base: Budget | None = None) -> Budget | None:
         names = [each.name for each in fields(Budget)]
         for name in given.keys() - set(names):
             raise unknown("entry of the uncertainty", name, names)
-        return replace(base, **{name: _entry(name, value) for name, value in given.items()})
+        return base.changed(given)
     if not isinstance(given, int | float | np.number) or not 0 <= given < np.inf:
         raise InputError(
             "The uncertainty must be True for the default budget, a factor on it, a dict of its entries, "
@@ -132,7 +136,7 @@ def budget_of(ds: xr.Dataset) -> Budget:
         each.name: np.atleast_1d(attrs[each.name]) if isinstance(each.default, tuple) else attrs[each.name]
         for each in fields(Budget)
     }
-    return replace(Budget(), **{name: _entry(name, value) for name, value in shaped.items()})
+    return Budget().changed(shaped)
 
 
 def check_one_sky(budgets: list[Budget]) -> None:

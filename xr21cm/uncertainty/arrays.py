@@ -10,7 +10,7 @@ from xr21cm.core.quantities import Floats
 from xr21cm.forward.budget import PIVOT, budget_of, check_one_sky, log_freq, ripples
 from xr21cm.spectra import averaging
 from xr21cm.uncertainty import fields
-from xr21cm.uncertainty.model import Antenna, powers
+from xr21cm.uncertainty.model import Antenna, Mask, powers
 from xr21cm.uncertainty.prior import ROOM, Prior
 
 NEEDED = ("stated_emission", "sky_fraction", "offset", "cell_kernel", "mode_kernel", "mode_offset")
@@ -44,7 +44,7 @@ def _room(ds: xr.Dataset) -> dict[str, Floats]:
     return bumps
 
 
-def _antenna(ds: xr.Dataset, patches: Floats, weight: Floats) -> Antenna:
+def _antenna(ds: xr.Dataset, patches: Mask, weight: Floats) -> Antenna:
     budget, data = budget_of(ds), _per_datum(ds, ds.antenna_temperature).astype(float)
     x = log_freq(_per_datum(ds, averaging.channel_freq(ds), "subchannel").astype(float))
     emission = _per_datum(ds, ds.stated_emission, "subchannel")
@@ -98,7 +98,7 @@ def region_emission(ds: xr.Dataset) -> Floats:
     return ds.region_emission.transpose("cell", "region").to_numpy()
 
 
-def seen_cells(datasets: Sequence[xr.Dataset]) -> Floats:
+def seen_cells(datasets: Sequence[xr.Dataset]) -> Mask:
     """Whether each cell is in a patch that some antenna sees."""
     first = datasets[0]
     for ds in datasets:

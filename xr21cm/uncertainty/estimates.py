@@ -10,6 +10,7 @@ from xr21cm.core.quantities import Floats
 from xr21cm.uncertainty import fields
 from xr21cm.uncertainty.collapse import without_room
 from xr21cm.uncertainty.linearise import Linearised
+from xr21cm.uncertainty.model import Mask
 from xr21cm.uncertainty.strengths import cholesky, whitened
 
 
@@ -51,7 +52,7 @@ class Estimates:
         means, deviations = (prior.errors(np.empty(0), each).modes for each in both)
         return list(zip(means, deviations, strict=True))
 
-    def sky(self, harmonics: Floats, seen: Floats, regions: Floats) -> tuple[Floats, Floats, Floats]:
+    def sky(self, harmonics: Floats, seen: Mask, regions: Floats) -> tuple[Floats, Floats, Floats]:
         """The error in ln of the sky in every cell, of which those `seen` are the fit's.
 
         Returns the mean on (cell, power of x), the covariance on (cell, power, power), and the covariance

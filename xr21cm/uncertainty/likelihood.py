@@ -38,7 +38,7 @@ class Smoothed(NamedTuple):
 def smoothed(values: Floats, weights: Floats, prior_cdf: Callable[[Floats], Floats]) -> Smoothed:
     """Kernels that keep the mean and the variance of the weighted `values`, and so leave the evidence."""
     mean = weights @ values
-    width = _SMOOTHING * max(np.sqrt(weights @ (values - mean) ** 2), 1e-4)
+    width = _SMOOTHING * max(float(np.sqrt(weights @ (values - mean) ** 2)), 1e-4)
     centres = mean + (values - mean) * np.sqrt(1 - _SMOOTHING**2)
     edges = np.linspace(-6, 6, 241)
     mass = np.diff(prior_cdf(centres[:, None] + width * edges)) @ np.exp(-((edges[1:] + edges[:-1]) ** 2) / 8)

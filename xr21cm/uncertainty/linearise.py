@@ -104,7 +104,11 @@ def _toward(old: Errors, new: Errors, antennas: Sequence[Antenna]) -> Errors:
     def between(start: Floats, end: Floats) -> Floats:
         return start + (end - start) * _LONGEST_STEP / longest
 
-    return Errors(*map(between, old[:2], new[:2]), tuple(map(between, old.modes, new.modes)))
+    return Errors(
+        between(old.fields, new.fields),
+        between(old.wide, new.wide),
+        tuple(map(between, old.modes, new.modes)),
+    )
 
 
 def linearise(
@@ -132,15 +136,16 @@ def linearise(
         pairs = enumerate(zip(antennas, skeletons, strict=True))
         linear = Linear(prior, [a.slopes(errors, k, s.rows).times(a.root[s.rows]) for k, (a, s) in pairs])
         before = _evidence(antennas, skeletons, models, linear.change(errors), _matrices(linear, skeletons))
-        peak = climb(before, hyperprior, point, np.ones(point.size), 0.3, steps=3 if count == 0 else 20)
+        peak = climb(before, hyperprior, point, np.ones(point.size, bool), 0.3, steps=3 if count == 0 else 20)
         point = peak.point
         best = linear.errors(point[:groups], cho_solve((peak.lower, True), before.reduced))
         errors = _toward(errors, best, antennas)
         models = [each.model(errors, position) for position, each in enumerate(antennas)]
         evidence = _evidence(antennas, skeletons, models, linear.change(errors), before.matrices)
-        missed = np.sum(whitened(peak.lower, evidence.reduced - before.reduced) ** 2)
+        missed = float(np.sum(whitened(peak.lower, evidence.reduced - before.reduced) ** 2))
+        # The derivatives are a step behind, and the second step is the first with the right strengths.
         if (
-            settled := count > 0
+            settled := count > 1
             and errors is best
             and missed < _SETTLED
             and _rise(point, chosen_at, groups) <= _STALE
@@ -157,7 +162,7 @@ def linearise(
         evidence,
         peak,
         chosen_at,
-        bool(settled),
+        settled,
     )
 
 

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from xr21cm.core.quantities import Floats
 
+Mask = NDArray[np.bool_]
 Rows = slice | NDArray[np.int_]
 _ROWS_AT_ONCE = 128  # so that temporaries stay in cache
 
@@ -40,7 +41,8 @@ class Slopes(NamedTuple):
 
     def times(self, root: Floats) -> "Slopes":
         """Each datum multiplied by the `root` of its weight."""
-        return Slopes(self.model * root, *(each * root[:, None] for each in self[1:4]), self.x)
+        cells, wide, modes = (each * root[:, None] for each in (self.cells, self.wide, self.modes))
+        return Slopes(self.model * root, cells, wide, modes, self.x)
 
 
 def powers(x: Floats, count: int) -> Floats:

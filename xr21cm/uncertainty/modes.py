@@ -99,8 +99,8 @@ def _instrument_modes(ds: xr.Dataset, budget: Budget) -> tuple[list[str], list[x
             modes[name + suffix] = np.pad(pair, (2 * position, len(steps) + count - 2 * position - 2))
     for member in range(count):
         modes[f"ensemble {member}"] = np.eye(len(steps) + count)[len(steps) + member] / np.sqrt(count)
-    shares = np.reshape(list(modes.values()), (len(modes), len(steps) + count))
-    mixing = xr.DataArray(np.column_stack([-shares.sum(axis=1), shares]), dims=("error_mode", "beam_mode"))
+    table = np.reshape(list(modes.values()), (len(modes), len(steps) + count))
+    mixing = xr.DataArray(np.column_stack([-table.sum(axis=1), table]), dims=("error_mode", "beam_mode"))
     stacks = (
         xr.concat(each, "beam_mode", coords="minimal", compat="override") for each in zip(*runs, strict=True)
     )

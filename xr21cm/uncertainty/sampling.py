@@ -7,10 +7,12 @@ drawn about the peak of each, the first with room for any signal, and weighted b
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import special, stats
 
 from xr21cm.core.quantities import Floats
 from xr21cm.uncertainty.linearise import Linearised
+from xr21cm.uncertainty.model import Mask
 from xr21cm.uncertainty.prior import ROOM
 from xr21cm.uncertainty.strengths import Peak, cholesky, climb, whitened
 
@@ -43,10 +45,11 @@ class _Normal(NamedTuple):
         count, covariance = 1 / (weights @ weights), self.lower @ self.lower.T
         mean = self.mean + (weights @ points - self.mean) * count / (count + 10)
         scatter = (points - mean).T * weights @ (points - mean) * _WIDENING**2
-        return _Normal(mean, np.linalg.cholesky(covariance + (scatter - covariance) * count / (count + 300)))
+        blend: Floats = covariance + (scatter - covariance) * count / (count + 300)
+        return _Normal(mean, np.linalg.cholesky(blend).astype(float))
 
 
-def _laplace(peak: Peak, free: Floats) -> _Normal:
+def _laplace(peak: Peak, free: Mask) -> _Normal:
     covariance = np.linalg.inv(peak.curvature[np.ix_(free, free)])
     return _Normal(peak.point[free], np.linalg.cholesky(covariance) * _WIDENING)
 
@@ -67,7 +70,7 @@ def _log_likelihoods(fit: Linearised, points: Floats, room: Floats) -> Floats:
     return np.reshape(found, (-1, 2)).T + fit.evidence.outside(points)
 
 
-def _thinned(weights: Floats, order: Floats, most: int) -> tuple[Floats, Floats]:
+def _thinned(weights: Floats, order: NDArray[np.int_], most: int) -> tuple[NDArray[np.int_], Floats]:
     """At `most` so many positions and the chance that each had to be kept (Fearnhead and Clifford 2003)."""
     ranked = np.sort(weights)[::-1]
     if np.count_nonzero(weights) <= most:
@@ -84,7 +87,7 @@ def integration_points(fit: Linearised) -> Points:
     roomy = np.isin(np.arange(fit.peak.point.size), [groups.index(name) for name in ROOM])
     low, high = hyperprior.bounds
     free = ~roomy & (low < high)
-    with_room = climb(evidence, hyperprior, fit.peak.point, np.ones(free.size))
+    with_room = climb(evidence, hyperprior, fit.peak.point, np.ones(free.size, bool))
     fixed = np.where(roomy, _NO_ROOM, with_room.point)
     without = climb(evidence, hyperprior, fixed, ~roomy)
     room = np.hstack(

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg import cho_solve, lapack
 
 from xr21cm.core.quantities import Floats
+from xr21cm.uncertainty.model import Mask
 
 _JITTER = 2e-15  # of each variance, times the root of their number: what rounding may take away
 _LONGEST_STEP = 3.0
@@ -107,7 +108,7 @@ class Hyperprior:
         limits = [(-6 * each, 6 * each) for each in np.sqrt(np.diag(self.covariance))]
         return np.array(limits + [each[:2] for each in self.noises]).T
 
-    def log_density(self, points: Floats, present: Floats) -> Floats:
+    def log_density(self, points: Floats, present: Mask) -> Floats:
         """That of the coordinates that are `present`, which include the noise's."""
         count = len(self.covariance)
         own = np.flatnonzero(present[:count])
@@ -127,7 +128,7 @@ class Peak(NamedTuple):
 
 
 def climb(
-    evidence: Evidence, prior: Hyperprior, start: Floats, free: Floats, gain: float = 0.05, steps: int = 40
+    evidence: Evidence, prior: Hyperprior, start: Floats, free: Mask, gain: float = 0.05, steps: int = 40
 ) -> Peak:
     """The most probable point, by Newton steps in the `free` coordinates, until one promises under `gain`.
 
@@ -139,7 +140,7 @@ def climb(
 
     def height(point: Floats) -> tuple[float, Floats]:
         value, lower = evidence.log_likelihood(point)
-        return value - 0.5 * point @ precision @ point, lower
+        return value - float(point @ precision @ point) / 2, lower
 
     point = np.where(free, start.clip(low, high), start)
     value, lower = height(point)
@@ -147,7 +148,7 @@ def climb(
         gradient, curvature = evidence.derivatives(point, lower)
         gradient, curvature = gradient + precision @ point, curvature + precision + 1e-2 * np.eye(point.size)
         pressed = ((point <= low) & (gradient > 0)) | ((point >= high) & (gradient < 0))
-        moving = np.flatnonzero(free * ~pressed)
+        moving = np.flatnonzero(free & ~pressed)
         step = np.zeros(point.size)
         step[moving] = -np.linalg.solve(curvature[np.ix_(moving, moving)], gradient[moving])
         if -gradient @ step / 2 < gain:

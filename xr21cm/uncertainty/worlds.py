@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import dask.array
 import healpy
 import numpy as np
 import xarray as xr
@@ -46,7 +47,7 @@ def _fields(grid: Grid, variances: Floats, wide: Floats, seed: int) -> Floats:
     return maps
 
 
-def with_sky_errors(ds: xr.Dataset, errors: Floats) -> xr.Dataset:
+def with_sky_errors(ds: xr.Dataset, errors: Floats | dask.array.Array) -> xr.Dataset:
     """`ds` with its sky's emission times exp(sum of a_k x^k), for (pixel, power of x) `errors` a."""
     freq = np.unique(averaging.channel_freq(ds).to_numpy()).astype(float)
     spectra = np.vstack([mode_spectra(ds, freq), powers(log_freq(freq), errors.shape[1]).T[1:]])
@@ -113,6 +114,6 @@ def draw_world(ds: xr.Dataset, budget: Budget, sky: np.random.Generator, own: np
             attrs={"long_name": "injected errors of the instrument, in the budget's units"},
         ),
     }
-    return World(
-        seen.assign(directivity=_true_beam(ds, of_beam, own)), *_receiver(ds, budget, own), sun, truth
-    )
+    true = seen.assign(directivity=_true_beam(ds, of_beam, own))
+    gain, offset = _receiver(ds, budget, own)
+    return World(true, gain, offset, sun, truth)
