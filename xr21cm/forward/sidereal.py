@@ -26,8 +26,8 @@ from xr21cm.forward.operator import Antenna, Block
 
 FEWEST_TIMES = 400  # below which the operator is cheaper at each time
 TOLERANCE = 5e-6  # the rms relative error, against the operator at angles between the steps
-_FIRST_NODES, _SLOPE_NODES, _GRID = 96, 32, 3072
-_PROBES = 130 * np.arange(24) + 27  # odd, so never a node
+_FIRST_NODES, _SLOPE_NODES, _GRID = 96, 32, 12_288
+_PROBES = 520 * np.arange(24) + 107  # odd, so never a node
 # Radians: a tilt that may be left out, the most that a slope serves for, and the step that gives a slope.
 _LEAST_TILT, _MOST_TILT, _TILT_STEP = 3e-6, 1e-4, 5e-3
 _TURN = 2 * np.pi
@@ -118,7 +118,7 @@ class Series(NamedTuple):
     def sums(self, channels: slice | np.ndarray, reduce: Callable[[Floats], Floats]) -> Floats:
         """As `operator.sums` for those `channels`, after a linear `reduce` of the last axis."""
         # Cubics through a grid far finer than the last harmonic cost the same however many there are.
-        size = max(_GRID // 2, 8 * (len(self.harmonics[0]) - 1))
+        size = max(_GRID // 8, 8 * (len(self.harmonics[0]) - 1))
         node, x = np.divmod(self.angles[:, None] * size / _TURN, 1)
         cubic = np.hstack(
             [x * (1 - x) * (x - 2), 3 * (x * x - 1) * (x - 2), 3 * x * (x + 1) * (2 - x), x * (x * x - 1)]
