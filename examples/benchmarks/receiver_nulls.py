@@ -34,8 +34,8 @@ def from_raw_files(truth, seed, s11_error):
         )
 
 
-def verdict(data):
-    ds = xr21cm.observe(SKY, BEAM, data=data).reach.integrate().compute()
+def verdict(data, **budget):
+    ds = xr21cm.observe(SKY, BEAM, data=data, **budget).reach.integrate().compute()
     log_bayes = float(ds.reach.fit().log_evidence - ds.reach.fit(signal=None).log_evidence)
     return log_bayes, ds.reach.validate(null_draws=20).status.item() if log_bayes > 3 else "no detection"
 
@@ -51,7 +51,10 @@ def main():
     for seed in range(args.first, args.first + args.receivers):
         s11_error = 1e-4 * 30 ** np.random.default_rng(seed).random()
         data = from_raw_files(truth, seed, s11_error)
-        found = {"carried": verdict(data), "dropped": verdict(data.drop_vars(MODES))}
+        found = {
+            "carried": verdict(data),
+            "dropped": verdict(data.drop_vars(MODES), uncertainty={"ripple": 0}),
+        }
         counts.update((name, status) for name, (_, status) in found.items())
         print(
             seed,
