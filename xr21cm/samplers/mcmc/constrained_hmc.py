@@ -43,7 +43,7 @@ class _Graph(NamedTuple):
     spread: Tensor
 
     def rows(self, z: Array) -> Array:
-        return self.projection(self.problem.features(z, self.problem.hold(z)))
+        return jnp.asarray(self.projection(self.problem.features(z, self.problem.hold(z))))
 
 
 def _place(graph: _Graph, z: Array) -> _Place:

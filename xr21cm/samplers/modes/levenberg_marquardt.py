@@ -37,7 +37,7 @@ class LeastSquares(NamedTuple):
 
 def _settle_noise(
     problem: Problem, z: Tensor, misfits: tuple[Array, ...], pull: Tensor
-) -> tuple[Array, Array, Array]:
+) -> tuple[Tensor, Array, Array]:
     """Move each noise parameter to its best value on a grid of steps. Returns z, ln L and their widths."""
 
     def improve(number: Array, carried: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
@@ -66,7 +66,7 @@ def _bending(problem: Problem, z: Tensor, multipliers: Tensor) -> Array:
         return jnp.zeros((0, free))
     held = problem.hold(z)
 
-    def pulled(values: Array) -> Array:
+    def pulled(values: Array) -> Tensor:
         return multipliers @ jnp.concatenate(problem.misfits(problem.features(z, held, values)))
 
     curvatures, directions = jnp.linalg.eigh(
@@ -96,7 +96,7 @@ def _step(
 
     start_cost = cost(here, x)
     stiffness = pull + state.damping * start_cost
-    bending = _bending(problem, z, after(log_likelihood, state.floor * weights))
+    bending = _bending(problem, z, after(log_likelihood, weights * state.floor))
     factor = jnp.linalg.qr(jnp.vstack([jacobian, bending, jnp.sqrt(stiffness) * jnp.eye(free)]), mode="r")
     straight = -cho_solve((factor, False), here @ jacobian + pull * (x - anchor))
     straight *= jnp.minimum(1, _LONGEST_STEP / jnp.abs(straight).max(initial=0))
@@ -115,7 +115,7 @@ def _step(
     change = jnp.where((quality > 0.5) | (promised < 1e-5), 0.2, jnp.where(quality > 0.15, 1.0, 6.0))
     noise_gain = (((z - state.z)[free:] / noise_widths) ** 2).sum()
     return LeastSquares(
-        z.at[:free].add(step),
+        jnp.asarray(z).at[:free].add(step),
         log_likelihood,
         jacobian,
         weights,

@@ -18,7 +18,7 @@ from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import Floats
 from xr21cm.samplers.compiling import compiled
 from xr21cm.samplers.nested.slices import LINES, Path, chain
-from xr21cm.samplers.problem import Problem
+from xr21cm.samplers.problem import Problem, Tensor
 from xr21cm.samplers.result import Run
 from xr21cm.samplers.settings import Nested
 from xr21cm.samplers.target import Target, require_finite
@@ -29,7 +29,7 @@ _REMAINDER = -3.0  # ln of the live points' evidence over the dead's, at which a
 # A chain that forgets its start travels 1 on this scale. Below this, evidences were seen to fall.
 _LEAST_TRAVEL = 0.25
 
-Density = Callable[[Array], Array]
+Density = Callable[[Array], Tensor]
 # From a tree of arrays to the log prior, the log-likelihood and the curves to slice along.
 Recipe = Callable[[Any], tuple[Density, Density, Path]]
 
