@@ -74,8 +74,8 @@ def test_the_shares_of_the_error_sum_to_one_and_a_tolerance_gives_its_detection(
     wanted = 1.1 * float(with_offset.reach.forecast(SIGNAL, 0.2, **KNOWN).log_bayes_detection)
     found = with_offset.reach.limits(SIGNAL, 0.2, **KNOWN, log_bayes=wanted)
     assert found.error_share.drop_sel(source="all").sum() == pytest.approx(1, abs=1e-6)
-    assert np.isnan(found.tolerance.sel(source="maps"))
-    factor = found.tolerance.sel(source="offset").item()
+    assert np.isnan(found.tolerance.sel(source="sky"))
+    factor = found.tolerance.sel(source="calibration").item()
     assert closed_form(0.2**2 / 6 * np.eye(FREQ.size) + (0.2 * factor) ** 2)[0] == pytest.approx(
         wanted, rel=0.03
     )

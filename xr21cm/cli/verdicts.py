@@ -9,7 +9,7 @@ from xr21cm.study.estimates import estimate
 _STRONG = 3  # ln B
 _LEAST_SHARE = 0.05
 _SOURCES = {
-    **dict.fromkeys(("sky", "maps"), "errors in the sky map"),
+    "sky": "errors in the sky map",
     "noise": "noise",
     "beam": "errors in the beam",
     "pointing": "errors of pointing",

@@ -20,17 +20,9 @@ from xr21cm.core.quantities import Floats
 from xr21cm.uncertainty import skeleton
 from xr21cm.uncertainty.arrays import arrays
 from xr21cm.uncertainty.prior import ROOM, Linear
+from xr21cm.uncertainty.shares import source_of
 
 MAX_CHANNELS = 2048
-# The source that each of the budget's modes belongs to, by the start of its name. The rest are their own.
-_SOURCES = {
-    "turn": "pointing",
-    "tilt": "pointing",
-    "size": "beam",
-    "beam": "beam",
-    "ensemble": "beam",
-    "ripple": "gain",
-}
 
 
 @dataclass(frozen=True)
@@ -107,13 +99,12 @@ def _errors(linear: Linear) -> Errors:
     grams = [each @ each.T for each in linear.features]
     for (scale, power), group in prior.field_groups.items():
         spectrum = linear.powers[:, power] * prior.field_variances[scale, power] ** 0.5
-        parts["maps", group] += grams[scale] * np.outer(spectrum, spectrum)
-    modes = ["maps"] * len(prior.budget.sky_wide) + [name for own in prior.sources for name in own]
+        parts["sky", group] += grams[scale] * np.outer(spectrum, spectrum)
+    owners = ["sky"] * len(prior.budget.sky_wide) + [source_of(name) for own in prior.sources for name in own]
     templates = (linear.templates * np.sqrt(prior.template_variances)).T
-    for mode, group, template in zip(modes, prior.template_groups, templates, strict=True):
+    for source, group, template in zip(owners, prior.template_groups, templates, strict=True):
         if group not in ROOM:
-            kind = mode.split()[0].split("_")[0]
-            parts[_SOURCES.get(kind, kind), group] += np.outer(template, template)
+            parts[source, group] += np.outer(template, template)
     sources, groups = map(np.array, zip(*parts, strict=True))
     learnt = ~np.isin(prior.groups, ROOM)
     root = np.linalg.cholesky(prior.strength_covariance[learnt][:, learnt])

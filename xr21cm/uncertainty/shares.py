@@ -26,7 +26,7 @@ _SOURCES = {
 }
 
 
-def _source(mode: str) -> str:
+def source_of(mode: str) -> str:
     return next((name for name, starts in _SOURCES.items() if mode.startswith(starts)), "ionosphere")
 
 
@@ -46,7 +46,7 @@ def error_shares(found: Estimates, signals: Sequence[Floats]) -> dict[str, xr.Da
     modes = [mode for own in fit.prior.sources for mode in own]
     for mode, variance in zip(modes, of_templates[len(fit.prior.budget.sky_wide) :], strict=True):
         if mode not in ROOM:
-            variances[_source(mode)] += variance
+            variances[source_of(mode)] += variance
     variances["sky"] = np.maximum(total - sum(variances.values()), 0)
     shares = np.array(list(variances.values())) / np.maximum(total, 1e-300)
     exact = sum(
