@@ -29,7 +29,10 @@ PAGES = {
     "receiver": ("Raw files and receiver calibration", public(xr21cm.receiver) | methods("receiver")),
     "top-level": ("Observing, fitting and the parts of a model", public(xr21cm)),
     "observations": ("Methods of an observation", methods("spectra", "forward", "simulation")),
-    "results": ("Methods that fit, validate, export and draw", methods("fitting", "study", "planning", "plots")),
+    "results": (
+        "Methods that fit, validate, export and draw",
+        methods("fitting", "study", "planning", "plots"),
+    ),
     "astro": ("Astrophysics and emulators", public(xr21cm.astro) | public(xr21cm.emulator)),
 }
 
