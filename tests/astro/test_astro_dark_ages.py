@@ -40,9 +40,14 @@ def test_recombination_is_cambs_in_three_cosmologies():
 
 
 def test_the_signal_is_echo21s_but_for_its_approximations():
-    # ECHO21 takes the line as thin, leaves out radiation, and has gas up to 0.8% colder than CAMB's.
-    found = astro.dark_ages(COSMOLOGIES, Z).signal_temperature[:, :5]
-    np.testing.assert_allclose(1e3 * found, ECHO21, rtol=0.06, atol=0.3)
+    # ECHO21 takes the line as thin and leaves out radiation. What remains is its colder gas, and its
+    # collision rate.
+    found, scale = astro.dark_ages(COSMOLOGIES, Z[:5]), 1 + Z[:5]
+    signal, contrast = found.signal_temperature.values, found.spin_temperature.values - 2.7255 * scale
+    thin = -np.log1p(-signal * scale / contrast) * contrast / scale
+    matter = np.multiply(COSMOLOGIES["Omega_m"], np.square(COSMOLOGIES["H0"]))[:, None] / 1e4
+    without_radiation = thin * np.sqrt(1 + 4.18e-5 / matter * scale)
+    np.testing.assert_allclose(1e3 * without_radiation, ECHO21, rtol=0.035, atol=0.03)
 
 
 def test_the_full_model_without_stars_follows_on_from_the_dark_ages():

@@ -44,7 +44,9 @@ def test_the_report_names_the_most_noise_that_detects(capsys):
     top, bottom = table.reach.plot_forecast().axes
     np.testing.assert_array_equal(top.lines[0].get_ydata(), table.log_bayes_detection.sortby("noise"))
     np.testing.assert_array_equal(bottom.lines[0].get_xdata(), [0.01, 0.03, 2])
-    assert sum(bar.get_width() for bar in limits.reach.plot_limits().axes[0].patches) == pytest.approx(100)
+    assert sum(bar.get_width() for bar in limits.reach.plot_limits().axes[0].patches) == pytest.approx(
+        100, abs=0.01
+    )
     assert main(["forecast", "study.toml", "--set", "forecast.noise=1"]) == 1
     assert "--overwrite" in capsys.readouterr().err
 

@@ -154,8 +154,11 @@ def _swept_window(study: Study, window: Window, table: xr.Dataset, section: Sect
     section.add("validation", cell.reach.plot_validation(label=name))
     ends = zip(suffixes(len(window.antennas)), window.antennas, strict=True)
     known = [ds.assign(noise_level=table[f"noise_level{end}"].variable) for end, ds in ends]
-    # Computed together, the antennas find their shared boundaries once.
-    antennas = dask.compute(*map(kernel, partition_jointly(known, best.scheme, int(best.n))))
+    # Computed together, the antennas find their shared boundaries once. Dask's optimiser would
+    # fuse away a variable that another is made from.
+    antennas = dask.compute(
+        *map(kernel, partition_jointly(known, best.scheme, int(best.n))), optimize_graph=False
+    )
     posterior = fit(antennas, progress=False, **study.fit)
     section.findings = verdicts.findings(cell, posterior)
     _posterior(posterior, section)

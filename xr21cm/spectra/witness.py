@@ -16,7 +16,8 @@ _REACHES = (1, 2, 4, 8, 12)
 def bends(series: xr.Variable) -> xr.Variable:
     """The second differences of a `series`, with NaN at its ends."""
     (dim,) = series.dims
-    return series.shift({dim: 1}) - 2 * series + series.shift({dim: -1})
+    inner = xr.Variable(series.dims, np.arange(series.size) % max(series.size - 1, 1) > 0)
+    return (series.roll({dim: 1}) - 2 * series + series.roll({dim: -1})).where(inner)
 
 
 def excerpt(series: xr.Variable) -> xr.Variable:

@@ -151,7 +151,10 @@ def unpartitioned(antennas: Antennas, noise_level: Any) -> list[xr.Dataset]:
 
 def for_workers(models: list[xr.Dataset]) -> list[xr.Dataset]:
     """Computed kernels with their data, without sky or beam."""
-    small = dask.compute(*(without_maps(with_region_errors(ds)).drop_dims(["theta", "phi"]) for ds in models))
+    small = dask.compute(
+        *(without_maps(with_region_errors(ds)).drop_dims(["theta", "phi"]) for ds in models),
+        optimize_graph=False,
+    )
     return [measure(ds).ds for ds in small]
 
 
