@@ -66,7 +66,8 @@ def limits(
     Dataset
         `log_bayes_detection`, and along `source`: its `error_share` of each parameter's variance;
         `log_bayes_if_exact`; and `tolerance`, the factor on its deviations that gives the detection. That
-        is 1 if nothing need change, and NaN if exact knowledge is not enough. "all" is every error but noise.
+        is 1 if nothing need change, and NaN if exact knowledge is not enough. "all" is every error.
+        "noise" and "prior" have only their shares.
     """
     antennas, exposure = observations(data), _one(noise, hours, receiver_temperature)
     resolved, wanted = is_resolved(antennas, resolved), number(log_bayes, "log_bayes")
@@ -82,8 +83,6 @@ def limits(
         names = list(dict.fromkeys(errors.sources.tolist()))
 
         def with_better(source: str, factor: float) -> float:
-            if source == "noise":
-                return truth.log_bayes(response, scale * max(factor, _TIGHTEST) ** 2)
             better = errors.scaled(factor, names if source == "all" else [source])
             return truth.log_bayes(replace(response, errors=better), scale)
 
@@ -96,10 +95,14 @@ def limits(
                 low, high = (middle, high) if with_better(source, middle) >= wanted else (low, middle)
             return low
 
-        sources = [*names, "noise", "all"]
+        sources = [*names, "all"]
         exact, factors = [with_better(each, 0) for each in sources], list(map(tolerance, sources))
     shares["all"] = np.sum([shares[name] for name in names], axis=0)
-    sources, exact, factors = [*sources, "prior"], [*exact, np.nan], [*factors, np.nan]
+    sources, exact, factors = (
+        [*sources, "noise", "prior"],
+        [*exact, np.nan, np.nan],
+        [*factors, np.nan, np.nan],
+    )
     variables = {
         "log_bayes_detection": now,
         "error_share": (("source", "parameter"), [shares[name] for name in sources]),

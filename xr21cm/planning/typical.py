@@ -18,6 +18,12 @@ _WORLDS = 32
 _SHIFTS = np.linspace(-2, 6, 5)  # of every strength, among which the typical one is interpolated
 
 
+def _positive(covariances: Floats) -> Floats:
+    """Without the negative variances that rounding leaves, where errors are 1e7 times the noise."""
+    variances, directions = np.linalg.eigh(covariances)
+    return directions * variances.clip(0)[..., None, :] @ directions.mT
+
+
 class TypicalWorld:
     """The world whose strengths, all equal, give `signal` its median signal-to-noise ratio.
 
@@ -67,13 +73,15 @@ class TypicalWorld:
         whitener = whitened(self.lower, np.eye(size))
         parts = np.tensordot(errors.groups.T * self.factors, covariances, 1)
         parts = whitener @ np.vstack([parts, self.scale * np.eye(size)[None]]) @ whitener.T
+        parts = _positive(parts)
+        unlearnt = _positive(np.eye(size) - parts.sum(axis=0))
         inside, left = whitener @ (along @ self.signal), np.sum((outside @ self.signal) ** 2) / self.scale
         freedom, root = len(directions) - size, errors.strength_root
 
         def solved(x: Floats) -> tuple[Floats, Floats, float]:
             """The factors, C^-1 and ln det C, for strengths in deviations and then ln of the noise's."""
             factors = np.exp(np.append(root @ x[:-1], x[-1]))
-            lower = cholesky(np.eye(size) + np.tensordot(factors - 1, parts, 1))
+            lower = cholesky(unlearnt + np.tensordot(factors, parts, 1))
             return factors, cho_solve((lower, True), np.eye(size)), 2 * np.log(np.diag(lower)).sum()
 
         def cost(x: Floats) -> tuple[float, Floats]:

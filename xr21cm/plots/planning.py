@@ -88,8 +88,7 @@ def plot_limits(limits: xr.Dataset, parameter: str | None = None, *, ax: Place =
     names = list(map(plain, limits.source.to_numpy()))
     left.barh(names, 100 * limits.error_share, color=BLUE)
     left.set(xlabel=plain(f"share of the variance of {limits.parameter.item()} [%]"), xlim=(0, 100))
-    # Without noise ln B has no bound.
-    right.plot(limits.log_bayes_if_exact.where(limits.source != "noise"), names, "o", color=BLUE)
+    right.plot(limits.log_bayes_if_exact, names, "o", color=BLUE)
     right.axvline(float(limits.log_bayes_detection), **TRUTH, label="as it is")
     right.set_xlabel("ln B without that error")
     log_bayes_scale(right, "x")
