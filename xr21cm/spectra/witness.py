@@ -21,13 +21,17 @@ def bends(series: xr.Variable) -> xr.Variable:
 
 
 def excerpt(series: xr.Variable) -> xr.Variable:
-    """The `bends` of a run in the middle. So little cannot give away data that are dropped or blinded."""
+    """The `bends` of a run in the middle. So little cannot give away data that are dropped or blinded.
+
+    The rest is 0, since `dropna` would take a NaN for a flag.
+    """
     inside = abs(np.arange(series.size) - series.size // 2) <= _LENGTH // 2
-    return bends(series).where(xr.Variable(series.dims, inside))
+    return bends(series).where(xr.Variable(series.dims, inside)).fillna(0)
 
 
 def was_filtered(then: Floats, now: Floats) -> bool:
     """Whether `now` is `then` with a good share of each value moved to its neighbours."""
+    then = np.where(then == 0, np.nan, then)
     change = now - then
     if not np.nansum(abs(change)):
         return False
