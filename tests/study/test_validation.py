@@ -18,7 +18,7 @@ def test_null_bayes_factor_of_the_reference_pair(shared):
     # This foreground makes the null data come out as the reference's own.
     noise = null_data(ds, model_options(), seed=0, draw=0).antenna_temperature
     result = ds.assign(foreground_temperature=ds.antenna_temperature - noise).reach.validate(
-        workers=1, priors="paper"
+        workers=1, priors="paper", null_draws=1
     )
     assert float(result.log_bayes_null) == pytest.approx(-1.22, abs=0.15)
     assert float(result.log_bayes_detection) == pytest.approx(-1.22, abs=0.15)

@@ -107,7 +107,7 @@ def _errors(linear: Linear) -> Errors:
             parts[source, group] += np.outer(template, template)
     sources, groups = map(np.array, zip(*parts, strict=True))
     learnt = ~np.isin(prior.groups, ROOM)
-    root = np.linalg.cholesky(prior.strength_covariance[learnt][:, learnt])
+    root = np.linalg.cholesky(prior.strength_covariance[learnt][:, learnt]).astype(float)
     return Errors(
         np.array(list(parts.values())), sources, 1.0 * (groups[:, None] == prior.groups)[:, learnt], root
     )

@@ -168,7 +168,7 @@ def _each_time(draft: Draft, form: _Form, x: Floats, coefficient: Parameter) -> 
 
 @compiled
 def _with_slopes(formula: Formula, coefficients: Floats) -> tuple[Array, Array]:
-    def spectrum(own: Array) -> Array:
-        return formula({"coefficient": own})
+    def spectrum(own: Floats | Array) -> Array:
+        return formula({"coefficient": jnp.asarray(own)})
 
     return jax.vmap(spectrum)(coefficients), jax.vmap(jax.jacfwd(spectrum))(coefficients)
