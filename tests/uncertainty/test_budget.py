@@ -140,3 +140,10 @@ def test_the_derivatives_are_those_of_the_model(surrounded):
 
     change = Linear(prior, [antenna.slopes(at, 0, slice(None))]).change(step)
     np.testing.assert_allclose(change, (moved(1e-5) - moved(-1e-5)) / 2e-5, rtol=1e-6)
+
+
+def test_a_kernel_made_before_an_average_is_fitted_as_its_saved_copy_would_be():
+    ds = xr21cm.observe(SKY, BEAM, **NIGHT).reach.simulate(noise=0.1, seed=0, resolved=True, world=True)
+    lazy = ds.reach.kernel().reach.bin(freq=20).reach.integrate()
+    saved = lazy.drop_dims(["pixel", "theta", "phi"]).compute()
+    xr.testing.assert_equal(measure(lazy).ds.cell_kernel, measure(saved).ds.cell_kernel)

@@ -14,6 +14,7 @@ from xr21cm.forward.budget import MODE_DIMS, has_budget
 from xr21cm.spectra import averaging, binning, tracing
 
 _AXES = ("freq", "lst", "subchannel")
+_FEW_SAMPLES = 5000  # values behind an average
 _NODES_PER_MHZ = 3
 MAX_BUDGET_DATA = 120_000
 _UNITS = {"antenna_temperature": "K", "kernel": "K", "offset": "K", "noise_level": "K", "freq": "MHz"}
@@ -141,8 +142,10 @@ def _with_error_modes(ds: xr.Dataset) -> xr.Dataset:
     """`ds` with the response to its budget's errors, in the place of any regions' kernel."""
     ds = without_templates(ds, along="region")
     whole = "directivity" in ds and "sky_temperature" in ds
-    if whole and "cell_kernel" in ds and ds.cell_kernel.chunks:
-        # Made after the averages, they cost far less.
+    few = "sample_weight" in ds.variables and ds.sample_weight.size <= _FEW_SAMPLES
+    if whole and not few and "cell_kernel" in ds and ds.cell_kernel.chunks:
+        # Made after the averages, they cost far less. They round differently, so a seeded fit of the saved
+        # kernel then repeats only to within its error.
         ds = ds.drop_dims(MODE_DIMS)
     unmade = "cell_kernel" not in ds
     if unmade and not whole:
