@@ -203,15 +203,9 @@ def normalised(ground: str | None, found: Floats) -> Floats:
     return found[..., :-1] / total[..., None]
 
 
-def respond(
-    rotations: Floats,
-    antenna: Antenna,
-    directions: list[Floats],
-    maps: list[Block],
-    distortions: Iterator[Distorted] | None = None,
-) -> Floats:
+def respond(rotations: Floats, antenna: Antenna, directions: list[Floats], maps: list[Block]) -> Floats:
     """The `normalised` `sums`, as (time, channel, map)."""
-    return normalised(antenna.ground, sums(rotations, antenna, directions, maps, distortions))
+    return normalised(antenna.ground, sums(rotations, antenna, directions, maps))
 
 
 @one_blas_thread()

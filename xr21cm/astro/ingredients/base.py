@@ -65,8 +65,11 @@ class Ingredient:
         return None
 
     def heating(self, heater: Any, temperature: Array) -> tuple[Array, Array]:
-        """The gain in K and the damping of one time step, in which dT = gain - damping T."""
-        raise NotImplementedError
+        """The gain in K and the damping of one time step, in which dT = gain - damping T.
+
+        It is called only where `heaters` gave something, so an ingredient overrides both or neither.
+        """
+        raise NotImplementedError(f"{type(self).__name__} defines heaters, so it must define heating too.")
 
     def radio_temperature(self, table: Any, sources: Sources, params: Values) -> Array | float:
         """What it adds to the background at 21 cm, in K at each node."""
