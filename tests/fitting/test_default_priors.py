@@ -39,6 +39,14 @@ def test_a_trough_past_the_default_prior_is_named_and_does_not_pass():
     assert not ds.reach.fit(priors={"amplitude": xr21cm.Jeffreys(0, 2, 0.03)}, **BARE).prior_edges
 
 
+def test_spectra_that_were_smoothed_as_a_bare_array_do_not_pass():
+    ds = spectrum(trough(0.5, 78, 12), noise_level=0.02, foreground_temperature=("freq", 0 * FREQ))
+    assert ds.reach.validate(workers=1, **BARE).status == "passed"
+    smoothed = ds.antenna_temperature.rolling(freq=5, center=True, min_periods=1).mean()
+    result = ds.assign(antenna_temperature=smoothed).reach.validate(workers=1, **BARE)
+    assert result.status == "flagged" and "smoothed" in result.reason.item()
+
+
 def test_data_with_no_signal_press_on_nothing():
     assert not spectrum(0).reach.fit(**BARE).prior_edges
 

@@ -9,6 +9,7 @@ import xarray as xr
 
 import xr21cm
 from xr21cm.components.measurement import measure
+from xr21cm.spectra.filling import check_unfilled
 
 SIGNAL = xr21cm.Gaussian(0.155, 85, 15)
 INDICES = np.array([2.6, 2.9])
@@ -157,6 +158,36 @@ def test_the_temperatures_alone_may_change_but_not_be_filtered(ready, change, di
     for ds in (changed, changed.chunk()):
         with pytest.raises(xr21cm.InputError, match=f"along {dim}") if dim else contextlib.nullcontext():
             measure(ds)
+
+
+@pytest.mark.parametrize(
+    "fill",
+    [
+        lambda data: data.interpolate_na("freq"),
+        lambda data: data.interpolate_na("freq", method="nearest"),
+        lambda data: data.interpolate_na("lst", use_coordinate=False),
+        lambda data: data.where(abs(data.freq - 98) > 5).fillna(0),
+    ],
+)
+def test_values_that_were_filled_in_are_refused_unless_they_have_no_weight(sky, ready, fill):
+    gaps = flagged(ready).antenna_temperature
+    ds = xr21cm.observe(sky, BEAM, data=fill(gaps), uncertainty=None)
+    for step, given in (measure, ds), (measure, ds.chunk()), (lambda ds: ds.reach.bin(freq=4), ds):
+        with pytest.raises(xr21cm.InputError, match="leave them NaN"):
+            step(given)
+    measure(
+        ds.assign(weight=ds.weight.where(ds.antenna_temperature.data == gaps.data, 0).where(ds.freq < 90))
+    )
+
+
+@pytest.mark.parametrize("name", ["edges_h2_daily.gsh5", "spesum2_H2Case.txt", "figure1_plotdata.csv"])
+def test_real_spectra_are_not_taken_for_filled_ones_however_they_are_rounded(shared, name):
+    ds = xr21cm.spectra.read(shared / "data/spectra" / name)
+    data = ds.antenna_temperature
+    for rounded in data, data.astype("f4"), *(data.round(places) for places in range(-1, 4)):
+        check_unfilled(ds.assign(antenna_temperature=rounded))
+    with pytest.raises(xr21cm.InputError, match="along freq"):
+        check_unfilled(data.where(abs(data.freq - 90) > 3).interpolate_na("freq").to_dataset())
 
 
 def test_spectra_may_be_flagged_whole_joined_and_have_their_clock_put_right(sky, ready):

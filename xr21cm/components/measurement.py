@@ -12,6 +12,7 @@ from xr21cm.core.quantities import Floats, frequencies
 from xr21cm.core.templates import without_templates
 from xr21cm.forward.budget import MODE_DIMS, has_budget
 from xr21cm.spectra import averaging, binning, tracing
+from xr21cm.spectra.filling import check_unfilled
 
 _AXES = ("freq", "lst", "subchannel")
 _FEW_SAMPLES = 5000  # values behind an average
@@ -126,6 +127,7 @@ def measure(ds: xr.Dataset) -> Measurement:
             ds["mode_kernel"] = ds.mode_kernel.variable.compute()
     ds = ds.drop_dims([*_UPSTREAM, *["sample"] * large], errors="ignore").compute()
     frequencies(ds.freq)
+    check_unfilled(ds)
     shape = ds.sizes["freq"], ds.sizes.get("lst", 1)
     data = ds.antenna_temperature.transpose("freq", ...).to_numpy().astype(np.float64).reshape(shape)
     weight = averaging.data_weights(ds).transpose("freq", ...).to_numpy().reshape(shape)

@@ -12,7 +12,7 @@ from xr21cm.spectra import averaging
 
 _UNLIKELY = 1e-4
 # Real noise levels are seldom known, and real channels seldom independent, to better than these.
-_MOST_CHI_SQUARED, _MOST_CORRELATION = 1.2, 0.6
+_MOST_CHI_SQUARED, _MOST_CORRELATION = 1.2, 0.5
 
 
 def kept_weights(posterior: xr.Dataset) -> xr.DataArray:
@@ -29,8 +29,8 @@ def goodness_of_fit(ds: xr.Dataset, heavy_tailed: bool) -> dict[str, xr.Variable
     power = max(np.nansum(values**2), 1e-300)
     found = {
         "residual_correlation": (
-            np.nansum(values[1:] * values[:-1]) / power,
-            "correlation of the best fit's residuals between neighbouring channels",
+            max(np.nansum(each[1:] * each[:-1]) for each in (values, values.T)) / power,
+            "correlation of the best fit's residuals between neighbouring channels or times",
         )
     }
     if (level := float(ds.get("noise_level", 0))) and not heavy_tailed:
@@ -42,6 +42,12 @@ def goodness_of_fit(ds: xr.Dataset, heavy_tailed: bool) -> dict[str, xr.Variable
         name: xr.Variable((), value, {"long_name": text, "units": "1"})
         for name, (value, text) in found.items()
     }
+
+
+def is_correlated(posterior: xr.Dataset, suffix: str = "") -> bool:
+    """Whether an antenna's neighbouring residuals are too alike to be independent noise."""
+    count, correlation = (float(posterior[name + suffix]) for name in ("data_count", "residual_correlation"))
+    return bool(correlation > _MOST_CORRELATION and special.ndtr(-correlation * count**0.5) < _UNLIKELY)
 
 
 def misfits(posterior: xr.Dataset, owner: int | None) -> Iterator[str]:
@@ -56,5 +62,8 @@ def misfits(posterior: xr.Dataset, owner: int | None) -> Iterator[str]:
     )
     if chi_squared > _MOST_CHI_SQUARED and special.chdtrc(count, count * chi_squared) < _UNLIKELY:
         yield f"The residuals are {chi_squared**0.5:.3g} times noise_level{suffix}. {remedy}"
-    elif correlation > _MOST_CORRELATION and special.ndtr(-correlation * count**0.5) < _UNLIKELY:
-        yield f"residual_correlation{suffix} is {correlation:.2f}, where noise would give 0. {remedy}"
+    elif is_correlated(posterior, suffix):
+        yield (
+            f"residual_correlation{suffix} is {correlation:.2f}, where noise would give 0. {remedy} If the "
+            "spectra were smoothed, go back and average them with .reach.bin."
+        )

@@ -8,6 +8,7 @@ from xr21cm.core.conventions import label
 from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import in_units, time_span
 from xr21cm.spectra import averaging, tracing
+from xr21cm.spectra.filling import check_unfilled
 from xr21cm.spectra.raw import CALIBRATION_MODES
 from xr21cm.spectra.steps import flag_steps
 
@@ -26,6 +27,7 @@ def integrate(ds: xr.Dataset) -> xr.Dataset:
 def _checked(ds: xr.Dataset) -> xr.Dataset:
     ds = label(tracing.untraced(ds))
     averaging.check_average(ds)
+    check_unfilled(ds)
     return averaging.in_chunks(ds)
 
 

@@ -18,7 +18,7 @@ from xr21cm.core.antennas import each_antenna, together
 from xr21cm.core.errors import ConvergenceWarning, InputError, MisfitWarning, whole_number
 from xr21cm.fitting.astrophysics import implied_model
 from xr21cm.fitting.fit import fit, fit_model
-from xr21cm.fitting.goodness import kept_weights
+from xr21cm.fitting.goodness import is_correlated, kept_weights
 from xr21cm.fitting.model import build_model, model_for
 from xr21cm.fitting.options import ModelOptions, model_options
 from xr21cm.forward.budget import has_budget
@@ -153,6 +153,7 @@ def _digest(posterior: xr.Dataset, options: ModelOptions, main: bool) -> xr.Data
         return kept
     free = [name for name in posterior.attrs["parameters"].split() if name in options.signal.priors]
     kept = kept.assign({name: posterior[name] for name in free}).assign(residual_quantile=quantile)
+    kept["correlated"] = np.int8(any(map(is_correlated, each_antenna(posterior))))
     return kept.assign_attrs(parameters=" ".join(free), prior_edges=posterior.attrs["prior_edges"])
 
 

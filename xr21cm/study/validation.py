@@ -158,6 +158,7 @@ def judge(
     converged: bool,
     edges: str = "",
     worlds: Floats | None = None,
+    correlated: bool = False,
 ) -> tuple[str, str]:
     """The status and its reason. A flag outweighs a doubt.
 
@@ -165,6 +166,7 @@ def judge(
     """
     flags = {
         "the residuals are larger than the noise": quantile < residuals.THRESHOLD,
+        "neighbouring residuals are correlated, as in smoothed data or a poor fit": correlated,
         "the null test finds a signal": null > null_error if worlds is None else finds_signals(worlds),
         f"the posterior presses on the default prior of {edges}": bool(edges),
     }
@@ -228,9 +230,9 @@ def verdict(results: Sequence[xr.Dataset], antennas: Antennas, signal: Signal) -
     )
     failed = any("failed" in each.attrs for each in results)
     edges = main.attrs.get("prior_edges", "")
-    status, reason = (
-        ("failed", "a fit failed") if failed else judge(null, null_error, quantile, converged, edges, worlds)
-    )
+    correlated, main = bool(main.get("correlated", False)), main.drop_vars("correlated", errors="ignore")
+    judged = judge(null, null_error, quantile, converged, edges, worlds, correlated)
+    status, reason = ("failed", "a fit failed") if failed else judged
     found: dict[str, Any] = {
         "status": status,
         "reason": f"{reason} ({faults})" if faults else reason,
