@@ -14,12 +14,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy import stats
+from scipy import special, stats
 
 import xr21cm
 from xr21cm.components.signals.analytic import GAUSSIAN
 from xr21cm.fitting.model import model_for
-from xr21cm.uncertainty.null import log_evidences
+from xr21cm.uncertainty.collapse import Collapsed
 
 FREQ = np.arange(50.0, 201, 2)
 PARAMETERS = ("amplitude", "centre", "width")
@@ -58,20 +58,25 @@ def troughs(parameters: np.ndarray) -> np.ndarray:
     return -amplitude * np.exp(-0.5 * ((FREQ - centre) / width) ** 2)
 
 
+def log_bayes(collapsed: Collapsed, seen: np.ndarray, paper: bool) -> float:
+    """The mean over 2048 shapes, each at 32 depths, in which each point's ln L is a parabola."""
+    depths = signals(np.tile((np.arange(32)[:, None] + 0.5) / 32, 3), paper)[:, 0]
+    shapes = signals(stats.qmc.Sobol(3, rng=0).random(2048), paper)
+    shapes[:, 0] = 1
+    down, up = (collapsed.log_likelihoods(sign * troughs(shapes) * seen)[..., 0] for sign in (1, -1))
+    none = collapsed.constant - special.logsumexp(collapsed.constant)
+    slope, curve = (down - up) / 2, (down + up) / 2 - collapsed.constant
+    means = [special.logsumexp(none + depth * (slope + depth * curve), b=1 / len(shapes)) for depth in depths]
+    return special.logsumexp(means, b=1 / depths.size)
+
+
 def null_fit(ds: xr.Dataset) -> dict[str, float]:
     """ln B under both priors, as means of the collapsed likelihood over them, and the residual test."""
     part = model_for(ds, {}).parts[0]
     seen = part.overlaps[0].project(
         ds.sky_fraction.mean({"lst"} - set(ds.antenna_temperature.dims)).values.ravel()
     )
-    unit, none = (
-        stats.qmc.Sobol(3, rng=0).random(2048),
-        log_evidences(part.collapsed, np.zeros((1, FREQ.size))),
-    )
-    found = {
-        name: (log_evidences(part.collapsed, troughs(signals(unit, paper)) * seen) - none).item()
-        for name, paper in (("default", False), ("paper", True))
-    }
+    found = {name: log_bayes(part.collapsed, seen, name == "paper") for name in ("default", "paper")}
     if max(found.values()) < 2:
         return found
     # Anything like an alarm is fitted in full.
@@ -92,8 +97,10 @@ def papers_method(ds: xr.Dataset) -> dict[str, float]:
     return {"regions": float(signal.log_evidence - none.log_evidence), "regions_passed": quantile > 0.01}
 
 
-def one_world(data: Path, seed: int, factor: float, compared: bool, with_signal: bool) -> dict[str, float]:
-    rng, setup = np.random.default_rng(seed), seed % len(SETUPS)
+def one_world(
+    data: Path, seed: int, setup: int, factor: float, compared: bool, with_signal: bool
+) -> dict[str, float]:
+    rng = np.random.default_rng(seed)
     noise, truth = 0.005 * 20 ** rng.random(), signals(rng.random((1, 3)), paper=False)
     ds = observation(data, setup).reach.simulate(None, noise, seed, SETUPS[setup][-1], world=factor).compute()
     whole, ds = ds, ds.drop_dims(["pixel", "theta", "phi"])
@@ -123,9 +130,7 @@ def report(table: pd.DataFrame) -> None:
             print(f"  {name}: {len(own)} worlds, {len(alarms)} with ln B over 3, {passed:g} of them passed")
         for name in PARAMETERS if factor == 1 else ():
             inside = [np.mean(abs(rows[name].dropna() - 0.5) < level / 2) for level in (0.68, 0.95)]
-            print(
-                f"  {name}: 68% and 95% cover {inside[0]:.1%}, {inside[1]:.1%} of {rows[name].count()}"
-            )
+            print(f"  {name}: 68% and 95% cover {inside[0]:.1%}, {inside[1]:.1%} of {rows[name].count()}")
 
 
 if __name__ == "__main__":
@@ -137,6 +142,8 @@ if __name__ == "__main__":
         "--every", type=int, default=1, help="give so many worlds one signal, and one tripled"
     )
     parser.add_argument("--compared", type=int, default=0, help="worlds that the paper's method also fits")
+    parser.add_argument("--first", type=int, default=0, help="seed")
+    parser.add_argument("--setups", type=int, nargs="+", default=range(len(SETUPS)), help="taken in turn")
     given = parser.parse_args()
     columns = ["seed", "factor", "setup", "noise", *PARAMETERS, "converged"]
     columns += [name + end for name in ("default", "paper", "regions") for end in ("", "_passed")]
@@ -144,13 +151,14 @@ if __name__ == "__main__":
         pd.DataFrame(columns=columns).to_csv(given.table, index=False)
     done = set(pd.read_csv(given.table)[["seed", "factor"]].itertuples(index=False, name=None))
     warnings.simplefilter("ignore")
-    for seed in range(given.worlds):
+    for seed in range(given.first, given.first + given.worlds):
         for factor in (1, 3) if seed % given.every == given.every - 1 else (1,):
             if (seed, factor) not in done:
                 plain = factor == 1
                 row = one_world(
                     given.data,
                     seed,
+                    given.setups[seed % len(given.setups)],
                     factor,
                     plain and seed < given.compared,
                     plain and not seed % given.every,

@@ -14,7 +14,7 @@ from xr21cm.forward.response import sky_grid
 from xr21cm.simulation.simulation import stated_foreground
 from xr21cm.uncertainty import arrays, fields, instrument
 from xr21cm.uncertainty.modes import moved_beams, parents
-from xr21cm.uncertainty.prior import Linear
+from xr21cm.uncertainty.prior import PRODUCTS, Linear
 from xr21cm.uncertainty.worlds import with_sky_errors
 
 SKY, BEAM = xr21cm.sky.synthetic(4), xr21cm.beam.gaussian(freq=range(50, 201, 10))
@@ -133,6 +133,8 @@ def test_the_derivatives_are_those_of_the_model(surrounded):
     _, antenna, prior, _ = surrounded
     rng, strengths = np.random.default_rng(2), np.zeros(len(prior.groups))
     at, step = prior.draw(strengths, rng), prior.draw(strengths, rng)
+    # The derivatives take the products of errors as fixed.
+    at.modes[0][np.isin(antenna.sources, PRODUCTS)] = 0
 
     def moved(size):
         modes = (at.modes[0] + size * step.modes[0],)

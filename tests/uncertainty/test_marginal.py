@@ -16,7 +16,8 @@ from xr21cm.fitting.options import model_options
 from xr21cm.forward.budget import with_budget
 from xr21cm.study.null import null_data
 from xr21cm.study.validation import false_alarm_chance, finds_signals
-from xr21cm.uncertainty import null
+from xr21cm.uncertainty import instrument, null
+from xr21cm.uncertainty.modes import moved_beams
 from xr21cm.uncertainty.prior import Linear
 
 # The paper's prior.
@@ -109,6 +110,17 @@ def test_drawn_worlds_give_no_false_alarm_and_honest_errors(uncertain):
         ranks.append(log_bayes(ds.assign(antenna_temperature=loud))[1] @ (SIGNALS[:, 0] < truth[0]))
     assert max(factors) < 3
     assert stats.kstest(ranks, "uniform").pvalue > 0.01
+
+
+def test_two_errors_of_a_rippled_beam_together_are_no_trough():
+    """With no room for their product, these data give ln B 10.6."""
+    sky, beam, freq = xr21cm.sky.synthetic(8), xr21cm.beam.log_spiral(), np.arange(50, 151, 2)
+    ds = xr21cm.observe(sky, beam, "reach", "2019-10-01 20:00", "6h", "2h", freq, uncertainty=True)
+    moved = moved_beams(ds, [{"size": 0.01, "tilt_east": 0.6}]).squeeze("beam_mode")
+    true = instrument.any_ground(ds).assign(directivity=moved)
+    data = true.reach.simulate(noise=0.02, seed=0, resolved=True).antenna_temperature.compute()
+    signals = stats.qmc.Sobol(3, rng=0).random(4096) * [1, 100, 15] + [0, 50, 5]
+    assert log_bayes(ds.assign(antenna_temperature=data), signals)[0] < 1
 
 
 def test_validation_finds_the_trough_and_a_compact_file_repeats_it(world, tmp_path):

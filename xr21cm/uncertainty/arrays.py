@@ -11,11 +11,14 @@ from xr21cm.forward.budget import PIVOT, budget_of, check_one_sky, log_freq, rip
 from xr21cm.spectra import averaging
 from xr21cm.uncertainty import fields
 from xr21cm.uncertainty.model import Antenna, Mask, powers
-from xr21cm.uncertainty.prior import ROOM, Prior
+from xr21cm.uncertainty.prior import PRODUCTS, ROOM, Prior
 
 NEEDED = ("stated_emission", "sky_fraction", "offset", "cell_kernel", "mode_kernel", "mode_offset")
 _ROOM_DEPTH = 0.05  # K: the deviation of each bump
 _ROOM_BUMPS = (25, 8)  # across the band
+# The deviation of u is what the instrument's own products give, and a share of that of the sky's brightness.
+_OWN_PRODUCTS, _WITHIN_A_PATCH = 0.02, 0.25
+_PRODUCT_TERMS = np.array([1, 0.5, 0.25])  # for each power of x
 
 
 def _per_datum(ds: xr.Dataset, values: xr.DataArray, *rest: str) -> Floats:
@@ -67,6 +70,8 @@ def _antenna(ds: xr.Dataset, patches: Mask, weight: Floats) -> Antenna:
         additive |= {"sun": sun * powers(centre, len(budget.sun)) * budget.sun} if sun.any() else {}
     additive |= _room(ds)
     cells = _per_datum(ds, ds.cell_kernel, "cell").reshape(data.size, patches.size, -1)
+    products = (_OWN_PRODUCTS + _WITHIN_A_PATCH * budget.sky[0]) * _PRODUCT_TERMS
+    products = products if ds.sizes["error_mode"] else products[:0]
     return Antenna(
         data,
         np.sqrt(weight).ravel(),
@@ -76,10 +81,12 @@ def _antenna(ds: xr.Dataset, patches: Mask, weight: Floats) -> Antenna:
         cells[:, patches].astype(np.float32, copy=False),
         _per_datum(ds, ds.mode_kernel, "error_mode", "patch")[..., patches].astype(np.float32, copy=False),
         _per_datum(ds, ds.mode_offset, "error_mode").astype(float),
+        products,
         np.hstack(list(gains.values())),
         np.hstack(list(additive.values())),
         (
             *map(str, ds.error_mode.to_numpy()),
+            *[PRODUCTS] * (products.size * np.count_nonzero(patches)),
             *(name for name, each in (gains | additive).items() for _ in each.T),
         ),
         ds.sizes.get("lst", 1),

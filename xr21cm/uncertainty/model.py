@@ -3,9 +3,13 @@
 For a datum at x = ln(freq / 100 MHz), with the emission A from each cell and the instrument's modes z:
 
     emission = exp(sum of w_k x^k) sum over cells of A exp(sum of a_k(cell) x^k) (1 + z . slope)
-    model = exp(gain modes) (emission + offset + z . mode_offset) + additive modes
+    model = exp(gain modes) (emission + offset + z . mode_offset) + products + additive modes
+    products = sum over patches of u(patch, x) times the change that z makes to the patch
 
-A mode's slope is its `mode_kernel` over the emission of the cell's patch.
+A mode's slope is its `mode_kernel` over the emission of the cell's patch. That misses the instrument's errors
+times each other, and times the sky's inside a patch. These have the beam's ripples, so no smooth error takes
+them up, and a trough would. The random polynomials u stand for them. The derivatives hold the change that u
+multiplies fixed, as a covariance: otherwise a fit would raise z only to make u cheap.
 """
 
 from collections.abc import Iterator
@@ -27,7 +31,7 @@ class Errors(NamedTuple):
 
     fields: Floats  # (power of x, cell)
     wide: Floats  # (power of x,)
-    modes: tuple[Floats, ...]  # for each antenna, in deviations: the instrument's, the gain's, the additive
+    modes: tuple[Floats, ...]  # for each antenna, in deviations: in the order of its `sources`
 
 
 class Slopes(NamedTuple):
@@ -62,15 +66,17 @@ class Antenna:
     cell_kernel: NDArray[np.float32]  # (datum, patch, cell in the patch)
     mode_kernel: NDArray[np.float32]  # (datum, mode, patch)
     mode_offset: Floats  # (datum, mode)
+    products: Floats  # (power of x,): the deviations of the terms of u
     gain: Floats  # (datum, mode), in the logarithm
     additive: Floats  # (datum, mode)
-    sources: tuple[str, ...]  # the name of each mode: the instrument's, the gain's, then the additive
+    sources: tuple[str, ...]  # the name of each mode: the instrument's, u's, the gain's, the additive
     times: int
 
     def slopes(self, errors: Errors, position: int, rows: Rows) -> Slopes:
         """The model of `rows` and its derivatives, for the antenna at `position`."""
-        split = np.cumsum([self.mode_offset.shape[1], self.gain.shape[1]])
-        instrument, gain, additive = np.split(errors.modes[position], split)
+        patches = self.cell_kernel.shape[1]
+        split = np.cumsum([self.mode_offset.shape[1], self.products.size * patches, self.gain.shape[1]])
+        instrument, products, gain, additive = np.split(errors.modes[position], split)
         wide = powers(self.x[rows], errors.wide.size)
         parts = self.emission[rows] * np.exp(wide @ errors.wide)
         stated = _ratio((self.emission[rows] * self.x[rows]).sum(axis=1), self.emission[rows].sum(axis=1), 0)
@@ -80,17 +86,21 @@ class Antenna:
         cells *= kernel
         before, after = kernel.sum(axis=2, dtype=float), cells.sum(axis=2)
         scale, efficiency = _ratio(parts.sum(axis=1), before.sum(axis=1), 0), np.exp(self.gain[rows] @ gain)
-        of_modes = (slope @ _ratio(after, before, 1)[..., None])[..., 0]
-        emission = efficiency * scale * (after.sum(axis=1) + of_modes @ instrument)
-        cells *= ((efficiency * scale)[:, None] * (1 + _ratio(instrument @ slope, before, 0)))[..., None]
+        moved, brighter = instrument @ slope, _ratio(after, before, 1)
+        of_modes, factor = (slope @ brighter[..., None])[..., 0], (efficiency * scale)[:, None]
+        emission = factor[:, 0] * (after.sum(axis=1) + of_modes @ instrument)
+        cells *= (factor * (1 + _ratio(moved, before, 0)))[..., None]
         received = emission + efficiency * (self.offset[rows] + self.mode_offset[rows] @ instrument)
+        terms = powers(stated, self.products.size) * self.products
+        of_products = (terms[..., None] * (factor * moved * brighter)[:, None]).reshape(len(terms), -1)
         modes = [
-            efficiency[:, None] * (scale[:, None] * of_modes + self.mode_offset[rows]),
+            factor * of_modes + efficiency[:, None] * self.mode_offset[rows],
+            of_products,
             received[:, None] * self.gain[rows],
             self.additive[rows],
         ]
         return Slopes(
-            received + self.additive[rows] @ additive,
+            received + of_products @ products + self.additive[rows] @ additive,
             cells.reshape(len(cells), -1),
             _ratio(emission, parts.sum(axis=1), 0)[:, None] * (parts[:, None] @ wide)[:, 0],
             np.hstack(modes),

@@ -20,7 +20,7 @@ from xr21cm.uncertainty.model import Errors, Slopes, powers
 
 TERMS = ("brightness", "index", "curvature", *(f"x^{k} term" for k in range(3, 8)))
 FIXED, HIGH_ORDERS, ANTENNA, REGIONS = "fixed", "sky-wide high orders", "antenna", "regions' index"
-RIPPLE = "ripple"
+RIPPLE, PRODUCTS = "ripple", "products"
 ROOM = ("narrow signals", "wide signals")
 REGION_INDEX = 0.03  # the prior deviation of a region's own error in the index
 _OWN_SCALES = 4  # fields of this order and above have one strength for all their scales
@@ -35,9 +35,9 @@ def group_of(source: str) -> str:
     kind = source.split()[0]
     if kind in ("gain", "offset"):
         return FIXED
-    return (
-        source if source in ROOM else kind if kind in ("ensemble", "calibration", "sun", RIPPLE) else ANTENNA
-    )
+    if source in ROOM:
+        return source
+    return kind if kind in ("ensemble", "calibration", "sun", RIPPLE, PRODUCTS) else ANTENNA
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,8 @@ class Prior:
         )
         correlation = np.outer(of_sky, of_sky) * (_ANY + _ALIKE * (place[:, None] == place).sum(axis=-1))
         np.fill_diagonal(correlation, 1)
-        spread = self.budget.spread * np.where(np.isin(self.groups, RIPPLE), RIPPLE_SPREAD, 1 / (2 - of_sky))
+        wide = np.isin(self.groups, [RIPPLE, PRODUCTS])
+        spread = self.budget.spread * np.where(wide, RIPPLE_SPREAD, 1 / (2 - of_sky))
         spread[np.isin(self.groups, ROOM)] = _ROOM_SPREAD
         return correlation * np.outer(spread, spread)
 

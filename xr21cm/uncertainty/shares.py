@@ -18,7 +18,7 @@ from xr21cm.uncertainty.prior import ROOM
 # The source that a mode belongs to, by the start of its name. Any other is the ionosphere's.
 _SOURCES = {
     "pointing": ("turn", "tilt"),
-    "beam": ("size", "beam_width", "ensemble"),
+    "beam": ("size", "beam_width", "ensemble", "products"),
     "calibration": ("gain", "offset", "ripple", "calibration"),
     "ground": ("ground", "reflectivity"),
     "horizon": ("horizon",),
