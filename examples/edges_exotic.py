@@ -11,6 +11,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 import xr21cm
+from xr21cm.components.foregrounds.smooth import CENTRE, FORMS
 
 # The physical models fit badly and press on their priors, where the default search for modes is very slow.
 PHYSICAL = {"signal": "astro", "sampler": xr21cm.Nested(n_live=100, guided=False)}
@@ -29,8 +30,7 @@ args.output.mkdir(parents=True, exist_ok=True)
 
 ds = xr21cm.spectra.read(args.spectrum)
 # The five linear terms of Bowman et al. 2018, as a basis, so that they are integrated out and not sampled.
-x = ds.freq.to_numpy()[:, None] / 75
-terms = np.hstack([x**-2.5 * np.log(x) ** np.arange(3), x**-4.5, x**-2.0])
+terms = FORMS["edges-linear"].basis(ds.freq.to_numpy()[:, None] / CENTRE, np.arange(5))
 foreground = xr21cm.LinearForeground(terms, deviation=1e6)
 figure, axes = plt.subplots(len(MODELS), 2, figsize=(10, 10), sharex=True, layout="constrained")
 for (name, model), (left, right) in zip(MODELS.items(), axes, strict=True):

@@ -41,8 +41,8 @@ def test_the_tutorial_recovers_its_signal():
     page = ROOT / "docs/tutorial.md"
     found = run(blocks(page), page.name)
     assert found["result"].status == "passed" and found["result"].log_bayes_detection > 5
-    amplitude = found["signal"].amplitude
-    assert amplitude.mean() == pytest.approx(0.155, abs=3 * float(amplitude.std()))
+    amplitude = found["result"].amplitude
+    assert amplitude.mean() == pytest.approx(0.3, abs=3 * float(amplitude.std()))
     Path("study.toml").write_text(blocks(page, "toml")[0])
     assert main(["run", "study.toml", "--check"]) == 0
 
@@ -54,9 +54,13 @@ def test_the_notebook_runs():
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_links_lead_to_files(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
-    assert not [target for target in targets if not (page.parent / target).exists()]
+def test_links_lead_to_files_and_headings(page):
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / name if name else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), flags=re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
 
 
 def test_the_reference_is_built_from_the_current_docstrings():
