@@ -190,6 +190,15 @@ def test_real_spectra_are_not_taken_for_filled_ones_however_they_are_rounded(sha
         check_unfilled(data.where(abs(data.freq - 90) > 3).interpolate_na("freq").to_dataset())
 
 
+def test_a_simulation_with_no_noise_may_repeat_itself():
+    isotropic = BEAM.assign(directivity=xr.ones_like(BEAM.directivity))
+    ds = xr21cm.observe(xr21cm.sky.synthetic(2), isotropic, "reach", "2019-01-01", "4h", "20min", ground=300)
+    ds = ds.reach.simulate(resolved=True).compute()
+    check_unfilled(ds)
+    with pytest.raises(xr21cm.InputError, match="along lst"):
+        check_unfilled(ds.assign(noise_level=NOISE))
+
+
 def test_spectra_may_be_flagged_whole_joined_and_have_their_clock_put_right(sky, ready):
     hours = np.timedelta64(2, "h")
     late = ready.antenna_temperature.drop_vars(["lst", "latitude", "longitude"])

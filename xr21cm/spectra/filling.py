@@ -25,6 +25,8 @@ def check_unfilled(ds: xr.Dataset) -> None:
     data, weight = ds.variables.get("antenna_temperature"), ds.variables.get("weight", xr.Variable((), 1))
     if data is None or data.chunks or weight.chunks or not set(weight.dims) <= set(data.dims):
         return
+    if np.all(ds.variables.get("noise_level", 1) == 0):
+        return  # a simulation with no noise may stand still from one time to the next
     for dim in data.dims:
         few = {other: slice(None, None, 1 + data.size // _SAMPLE) for other in data.dims if other != dim}
         values = data.isel(few).where(weight.isel(few, missing_dims="ignore") > 0).transpose(..., dim).data
