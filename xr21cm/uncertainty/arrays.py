@@ -7,18 +7,18 @@ import xarray as xr
 
 from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import Floats
-from xr21cm.forward.budget import PIVOT, budget_of, check_one_sky, log_freq, ripples
+from xr21cm.forward.budget import PIVOT, Budget, budget_of, check_one_sky, log_freq, ripples
 from xr21cm.spectra import averaging
 from xr21cm.uncertainty import fields
-from xr21cm.uncertainty.model import Antenna, Mask, powers
+from xr21cm.uncertainty.model import PRODUCT_TERMS, Antenna, Mask, powers
 from xr21cm.uncertainty.prior import PRODUCTS, ROOM, Prior
 
 NEEDED = ("stated_emission", "sky_fraction", "offset", "cell_kernel", "mode_kernel", "mode_offset")
 _ROOM_DEPTH = 0.05  # K: the deviation of each bump
 _ROOM_BUMPS = (25, 8)  # across the band
 # The deviation of u is what the instrument's own products give, and a share of that of the sky's brightness.
-_OWN_PRODUCTS, _WITHIN_A_PATCH = 0.02, 0.25
-_PRODUCT_TERMS = np.array([1, 0.5, 0.25])  # for each power of x
+_OWN_PRODUCTS, _WITHIN_A_PATCH = 0.016, 0.2
+_SECOND_ORDER = 3  # times more, since it also stands for the third
 
 
 def _per_datum(ds: xr.Dataset, values: xr.DataArray, *rest: str) -> Floats:
@@ -47,6 +47,13 @@ def _room(ds: xr.Dataset) -> dict[str, Floats]:
     return bumps
 
 
+def _products(modes: Sequence[str], budget: Budget) -> Floats:
+    """The (order, mode) deviations of u. Two orders let a ripple be out in phase as well as in size."""
+    squared = np.array([each.endswith(" squared") for each in modes], bool)
+    orders = np.array([~squared, _SECOND_ORDER * squared], float)
+    return orders[orders.any(axis=1)] * (_OWN_PRODUCTS + _WITHIN_A_PATCH * budget.sky[0])
+
+
 def _antenna(ds: xr.Dataset, patches: Mask, weight: Floats) -> Antenna:
     budget, data = budget_of(ds), _per_datum(ds, ds.antenna_temperature).astype(float)
     x = log_freq(_per_datum(ds, averaging.channel_freq(ds), "subchannel").astype(float))
@@ -70,8 +77,8 @@ def _antenna(ds: xr.Dataset, patches: Mask, weight: Floats) -> Antenna:
         additive |= {"sun": sun * powers(centre, len(budget.sun)) * budget.sun} if sun.any() else {}
     additive |= _room(ds)
     cells = _per_datum(ds, ds.cell_kernel, "cell").reshape(data.size, patches.size, -1)
-    products = (_OWN_PRODUCTS + _WITHIN_A_PATCH * budget.sky[0]) * _PRODUCT_TERMS
-    products = products if ds.sizes["error_mode"] else products[:0]
+    modes = [str(each) for each in ds.error_mode.to_numpy()]
+    products = _products(modes, budget)
     return Antenna(
         data,
         np.sqrt(weight).ravel(),
@@ -85,8 +92,8 @@ def _antenna(ds: xr.Dataset, patches: Mask, weight: Floats) -> Antenna:
         np.hstack(list(gains.values())),
         np.hstack(list(additive.values())),
         (
-            *map(str, ds.error_mode.to_numpy()),
-            *[PRODUCTS] * (products.size * np.count_nonzero(patches)),
+            *modes,
+            *[PRODUCTS] * (len(products) * PRODUCT_TERMS.size * np.count_nonzero(patches)),
             *(name for name, each in (gains | additive).items() for _ in each.T),
         ),
         ds.sizes.get("lst", 1),

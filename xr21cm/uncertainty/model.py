@@ -4,7 +4,7 @@ For a datum at x = ln(freq / 100 MHz), with the emission A from each cell and th
 
     emission = exp(sum of w_k x^k) sum over cells of A exp(sum of a_k(cell) x^k) (1 + z . slope)
     model = exp(gain modes) (emission + offset + z . mode_offset) + products + additive modes
-    products = sum over patches of u(patch, x) times the change that z makes to the patch
+    products = sum over patches, and first and second order, of u(x) times the change that z makes there
 
 A mode's slope is its `mode_kernel` over the emission of the cell's patch. That misses the instrument's errors
 times each other, and times the sky's inside a patch. These have the beam's ripples, so no smooth error takes
@@ -23,6 +23,7 @@ from xr21cm.core.quantities import Floats
 
 Mask = NDArray[np.bool_]
 Rows = slice | NDArray[np.int_]
+PRODUCT_TERMS = np.array([1, 0.5, 0.25])  # the relative deviation of each power of x in u
 _ROWS_AT_ONCE = 128  # so that temporaries stay in cache
 
 
@@ -66,7 +67,7 @@ class Antenna:
     cell_kernel: NDArray[np.float32]  # (datum, patch, cell in the patch)
     mode_kernel: NDArray[np.float32]  # (datum, mode, patch)
     mode_offset: Floats  # (datum, mode)
-    products: Floats  # (power of x,): the deviations of the terms of u
+    products: Floats  # (order, mode): the deviation of u, for the modes of each order
     gain: Floats  # (datum, mode), in the logarithm
     additive: Floats  # (datum, mode)
     sources: tuple[str, ...]  # the name of each mode: the instrument's, u's, the gain's, the additive
@@ -74,8 +75,8 @@ class Antenna:
 
     def slopes(self, errors: Errors, position: int, rows: Rows) -> Slopes:
         """The model of `rows` and its derivatives, for the antenna at `position`."""
-        patches = self.cell_kernel.shape[1]
-        split = np.cumsum([self.mode_offset.shape[1], self.products.size * patches, self.gain.shape[1]])
+        count = len(self.products) * PRODUCT_TERMS.size * self.cell_kernel.shape[1]
+        split = np.cumsum([self.mode_offset.shape[1], count, self.gain.shape[1]])
         instrument, products, gain, additive = np.split(errors.modes[position], split)
         wide = powers(self.x[rows], errors.wide.size)
         parts = self.emission[rows] * np.exp(wide @ errors.wide)
@@ -86,13 +87,14 @@ class Antenna:
         cells *= kernel
         before, after = kernel.sum(axis=2, dtype=float), cells.sum(axis=2)
         scale, efficiency = _ratio(parts.sum(axis=1), before.sum(axis=1), 0), np.exp(self.gain[rows] @ gain)
-        moved, brighter = instrument @ slope, _ratio(after, before, 1)
+        brighter = _ratio(after, before, 1)
         of_modes, factor = (slope @ brighter[..., None])[..., 0], (efficiency * scale)[:, None]
         emission = factor[:, 0] * (after.sum(axis=1) + of_modes @ instrument)
-        cells *= (factor * (1 + _ratio(moved, before, 0)))[..., None]
+        cells *= (factor * (1 + _ratio(instrument @ slope, before, 0)))[..., None]
         received = emission + efficiency * (self.offset[rows] + self.mode_offset[rows] @ instrument)
-        terms = powers(stated, self.products.size) * self.products
-        of_products = (terms[..., None] * (factor * moved * brighter)[:, None]).reshape(len(terms), -1)
+        moved = (self.products * instrument) @ slope * (factor * brighter)[:, None]
+        terms = powers(stated, PRODUCT_TERMS.size) * PRODUCT_TERMS
+        of_products = (terms[..., None] * moved.reshape(len(terms), 1, -1)).reshape(len(terms), -1)
         modes = [
             factor * of_modes + efficiency[:, None] * self.mode_offset[rows],
             of_products,
