@@ -59,15 +59,15 @@ def troughs(parameters: np.ndarray) -> np.ndarray:
 
 
 def log_bayes(collapsed: Collapsed, seen: np.ndarray, paper: bool) -> float:
-    """The mean over 2048 shapes, each at 32 depths, in which each point's ln L is a parabola."""
+    """The mean over the prior's shapes, each at 32 depths, in which each point's ln L is a parabola."""
     depths = signals(np.tile((np.arange(32)[:, None] + 0.5) / 32, 3), paper)[:, 0]
-    shapes = signals(stats.qmc.Sobol(3, rng=0).random(2048), paper)
+    shapes = signals(stats.qmc.Sobol(3, rng=0).random(256 if paper else 1024), paper)
     shapes[:, 0] = 1
     down, up = (collapsed.log_likelihoods(sign * troughs(shapes) * seen)[..., 0] for sign in (1, -1))
     none = collapsed.constant - special.logsumexp(collapsed.constant)
     slope, curve = (down - up) / 2, (down + up) / 2 - collapsed.constant
-    means = [special.logsumexp(none + depth * (slope + depth * curve), b=1 / len(shapes)) for depth in depths]
-    return special.logsumexp(means, b=1 / depths.size)
+    means = [np.exp((none + depth * (slope + depth * curve)).clip(-60, 600)).sum(axis=0) for depth in depths]
+    return np.log(np.mean(means))
 
 
 def null_fit(ds: xr.Dataset) -> dict[str, float]:
