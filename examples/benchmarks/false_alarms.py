@@ -58,8 +58,8 @@ def troughs(parameters: np.ndarray) -> np.ndarray:
     return -amplitude * np.exp(-0.5 * ((FREQ - centre) / width) ** 2)
 
 
-def log_bayes(collapsed: Collapsed, seen: np.ndarray, paper: bool) -> float:
-    """The mean over the prior's shapes, each at 32 depths, in which each point's ln L is a parabola."""
+def log_bayes(collapsed: Collapsed, seen: np.ndarray, paper: bool) -> tuple[float, float]:
+    """ln B, and the best signal's gain in ln L. At each shape and point, ln L is a parabola in the depth."""
     depths = signals(np.tile((np.arange(32)[:, None] + 0.5) / 32, 3), paper)[:, 0]
     shapes = signals(stats.qmc.Sobol(3, rng=0).random(256 if paper else 1024), paper)
     shapes[:, 0] = 1
@@ -67,7 +67,7 @@ def log_bayes(collapsed: Collapsed, seen: np.ndarray, paper: bool) -> float:
     none = collapsed.constant - special.logsumexp(collapsed.constant)
     slope, curve = (down - up) / 2, (down + up) / 2 - collapsed.constant
     means = [np.exp((none + depth * (slope + depth * curve)).clip(-60, 600)).sum(axis=0) for depth in depths]
-    return np.log(np.mean(means))
+    return np.log(np.mean(means)), np.log(np.max(means))
 
 
 def null_fit(ds: xr.Dataset) -> dict[str, float]:
@@ -76,11 +76,12 @@ def null_fit(ds: xr.Dataset) -> dict[str, float]:
     seen = part.overlaps[0].project(
         ds.sky_fraction.mean({"lst"} - set(ds.antenna_temperature.dims)).values.ravel()
     )
-    found = {name: log_bayes(part.collapsed, seen, name == "paper") for name in ("default", "paper")}
-    if max(found.values()) < 2:
-        return found
-    # Anything like an alarm is fitted in full.
+    found = {}
     for name, priors in (("default", None), ("paper", "paper")):
+        found[name], best = log_bayes(part.collapsed, seen, name == "paper")
+        if found[name] < 2 and best < 5:
+            continue
+        # Anything like an alarm is fitted in full, which can raise ln B by 4.
         result = ds.reach.validate(priors=priors)
         found |= {name: result.log_bayes_detection.item(), f"{name}_passed": result.status.item() == "passed"}
     return found

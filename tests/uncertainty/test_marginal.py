@@ -123,6 +123,20 @@ def test_two_errors_of_a_rippled_beam_together_are_no_trough():
     assert log_bayes(ds.assign(antenna_temperature=data), signals)[0] < 1
 
 
+def test_errors_fitted_about_a_trough_still_give_the_chance_of_none(uncertain):
+    """That chance is the posterior's tail, which rules its deviations near a detection."""
+    trough = xr21cm.Gaussian(0.06, 80, 7)
+    part = model_for(uncertain.reach.simulate(trough, noise=0.005, seed=2, world=True), {}).parts[0]
+    none, spectrum = special.logsumexp(part.collapsed.constant), trough.temperature(uncertain.freq.to_numpy())
+    with one_blas_thread():
+        part.about([[spectrum]])
+    block = replace(part.block, kernels=(), keys=())
+    with jax.enable_x64(True):
+        heights = [float(block.log_likelihood({}, block.misfit(((depth * spectrum,),)))) for depth in (0, 1)]
+    assert heights[0] == pytest.approx(none, abs=0.5)
+    assert heights[1] > none + 5
+
+
 def test_validation_finds_the_trough_and_a_compact_file_repeats_it(world, tmp_path):
     result = world.reach.validate(null_draws=40)
     assert (result.status, result.converged) == ("passed", 1)

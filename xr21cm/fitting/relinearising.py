@@ -61,7 +61,7 @@ def sample_uncertain(
             np.cumsum(run.weights), (np.arange(_DRAWS) + 0.5) / _DRAWS * run.weights.sum()
         )
         shares, best = _shares(model.problem, run.z[chosen[np.argsort(-run.log_likelihood[chosen])]])
-        effective, count = 1 / float(shares @ shares), len(part.points.points)
+        effective, count = 1 / float(shares @ shares), part.points.central
         if effective > _ENOUGH * count or not (remaining and part.has_terms):
             break
         part.about(best)

@@ -96,9 +96,17 @@ class UncertainAntennas:
         ]
 
     def about(self, features: Any) -> None:
-        self._fit(self.spectra(features), self.fit)
+        taken = self.spectra(features)
+        no_signal = [
+            [0 * each if k == block.signal else each for k, each in enumerate(own)]
+            for block, own in zip(self.block.spectra, features, strict=True)
+        ]
+        signals = [whole - rest for whole, rest in zip(taken, self.spectra(no_signal), strict=True)]
+        self._fit(taken, self.fit, signals if any(each.any() for each in signals) else [])
 
-    def _fit(self, taken: list[Floats], start: Linearised | None = None) -> None:
+    def _fit(
+        self, taken: list[Floats], start: Linearised | None = None, signals: Sequence[Floats] = ()
+    ) -> None:
         self.taken, laws, log_factor = taken, [each.noise for each in self.drafts], 0.0
         antennas = [replace(each, data=each.data - own) for each, own in zip(self.stated, taken, strict=True)]
         pointwise = [each for each in laws if isinstance(each, PointwiseNoise)]
@@ -111,7 +119,7 @@ class UncertainAntennas:
                 linearise(antennas, self.prior, list(map(_noise_prior, self.levels)), start),
                 [],
             )
-        self.points = integration_points(self.fit)
+        self.points = integration_points(self.fit, signals)
         roots = [each.root.reshape(-1, each.times) for each in self.fit.antennas]
         bases = map(_basis, self.terms, self.drafts, roots)
         self.overlaps = list(map(collapse.overlap, bases, self.fit.skeletons))
@@ -127,7 +135,7 @@ class UncertainAntennas:
         weights = self.points.with_room if self.has_terms else special.softmax(collapsed.constant[:, 0])
         mixture = likelihood.mixture(
             replace(collapsed, constant=collapsed.constant + log_factor),
-            weights,
+            self.points.served if self.has_terms else weights,
             np.concatenate(centres),
             self._norm(roots),
         )

@@ -40,6 +40,12 @@ class Linearised:
     chosen_at: Floats  # the point for which the skeletons were chosen
     settled: bool
 
+    def evidence_with(self, added: Sequence[Floats]) -> Evidence:
+        """The evidence once something is `added` to each antenna's (datum,) data."""
+        models = [model - each for model, each in zip(self.models, added, strict=True)]
+        expected = self.linear.change(self.errors)
+        return _evidence(self.antennas, self.skeletons, models, expected, self.evidence.matrices)
+
 
 def _first_errors(antennas: Sequence[Antenna], prior: Prior) -> Errors:
     """The sky-wide terms that bring the stated sky near the data, since these are the least linear."""

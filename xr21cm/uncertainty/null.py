@@ -57,7 +57,11 @@ def null_worlds(
     even = np.full(_POINTS, 1 / _POINTS)
     by_antenna = [np.column_stack(each) for each in zip(*residuals, strict=True)]
     return collapse(
-        fit, overlaps, Points(drawn[:_POINTS], np.log(even), even, 0), by_antenna, np.column_stack(expected)
+        fit,
+        overlaps,
+        Points(drawn[:_POINTS], np.log(even), even, even, _POINTS, 0),
+        by_antenna,
+        np.column_stack(expected),
     )
 
 

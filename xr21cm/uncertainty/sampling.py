@@ -2,8 +2,11 @@
 
 The points serve a fit with a signal and one without, so that their error largely cancels in ln B. They are
 drawn about the peak of each, the first with room for any signal, and weighted by importance.
+Where a signal was taken out of the data, some are also drawn about the peak with that signal put back. They
+give the posterior its tail toward no signal, where stronger errors explain the data.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,12 +17,14 @@ from xr21cm.core.quantities import Floats
 from xr21cm.uncertainty.linearise import Linearised
 from xr21cm.uncertainty.model import Mask
 from xr21cm.uncertainty.prior import ROOM
-from xr21cm.uncertainty.strengths import Peak, cholesky, climb, whitened
+from xr21cm.uncertainty.strengths import Evidence, Peak, cholesky, climb, whitened
 
 KEPT = 256
 # By the most rows in the skeleton: the draws in a round about each peak, and the effective number wanted.
 _EFFORT = ((100, 256, 400), (700, 128, 200), (np.inf, 64, 100))
 _WIDENING = 1.1
+_TAIL = 0.25  # the share of the points that serve the tail
+_FAINTEST_TAIL = 25.0  # in ln L, below the peak: that leaves ln B over 12 after any likely Occam factor
 _NO_ROOM = -200.0  # a strength at which a group has no variance
 
 
@@ -29,6 +34,8 @@ class Points(NamedTuple):
     points: Floats  # (point, coordinate), with no room for a signal
     log_weight: Floats  # (point,)
     with_room: Floats  # (point,): the posterior weights if a signal is allowed for
+    served: Floats  # (point,): and with the tail's share added, for approximations that must hold there
+    central: float  # how many of the points are not for the tail
     error: float  # of ln of that integral
 
 
@@ -54,20 +61,23 @@ def _laplace(peak: Peak, free: Mask) -> _Normal:
     return _Normal(peak.point[free], np.linalg.cholesky(covariance) * _WIDENING)
 
 
-def _log_likelihoods(fit: Linearised, points: Floats, room: Floats) -> Floats:
-    """ln L at each point, without and with the (row, bump) `room` for a signal, as (2, point)."""
-    columns, found = np.asfortranarray(np.column_stack([room, fit.evidence.reduced])), []
-    for covariance in fit.evidence.covariances(points):
+def _log_likelihoods(evidences: Sequence[Evidence], points: Floats, room: Floats) -> Floats:
+    """ln L of the first data set with the (row, bump) `room` for a signal, and of each without it.
+
+    They share their covariance. The result is on (1 + data set, point).
+    """
+    columns = np.asfortranarray(np.column_stack([room, *(each.reduced for each in evidences)]))
+    bumps, found = room.shape[1], []
+    for covariance in evidences[0].covariances(points):
         lower = cholesky(covariance)
         white = whitened(lower, columns)
         gram = white.T @ white
         # The last pivot of this bordered matrix is what the bumps leave of chi-squared.
-        pivots = np.diag(cholesky(gram + np.eye(len(gram))))
-        volume = np.log(np.diag(lower)).sum()
-        found.append(
-            (-gram[-1, -1] / 2 - volume, (1 - pivots[-1] ** 2) / 2 - np.log(pivots[:-1]).sum() - volume)
-        )
-    return np.reshape(found, (-1, 2)).T + fit.evidence.outside(points)
+        pivots = np.diag(cholesky(gram[: bumps + 1, : bumps + 1] + np.eye(bumps + 1)))
+        with_room = (1 - pivots[-1] ** 2) / 2 - np.log(pivots[:-1]).sum()
+        found.append(np.append(with_room, -gram.diagonal()[bumps:] / 2) - np.log(lower.diagonal()).sum())
+    outside = [each.outside(points) for each in (evidences[0], *evidences)]
+    return np.reshape(found, (-1, len(outside))).T + outside
 
 
 def _thinned(weights: Floats, order: NDArray[np.int_], most: int) -> tuple[NDArray[np.int_], Floats]:
@@ -81,48 +91,60 @@ def _thinned(weights: Floats, order: NDArray[np.int_], most: int) -> tuple[NDArr
     return kept, chance[kept]
 
 
-def integration_points(fit: Linearised) -> Points:
-    """Draw until each hypothesis has enough effective points, and keep at most KEPT."""
-    evidence, hyperprior, groups = fit.evidence, fit.hyperprior, fit.prior.groups
+def integration_points(fit: Linearised, signals: Sequence[Floats] = ()) -> Points:
+    """Draw until each hypothesis has enough effective points, and keep at most KEPT.
+
+    `signals` were taken out of each antenna's (datum,) data.
+    """
+    evidences, hyperprior, groups = [fit.evidence], fit.hyperprior, fit.prior.groups
     roomy = np.isin(np.arange(fit.peak.point.size), [groups.index(name) for name in ROOM])
     low, high = hyperprior.bounds
     free = ~roomy & (low < high)
-    with_room = climb(evidence, hyperprior, fit.peak.point, np.ones(free.size, bool))
+    with_room = climb(fit.evidence, hyperprior, fit.peak.point, np.ones(free.size, bool))
     fixed = np.where(roomy, _NO_ROOM, with_room.point)
-    without = climb(evidence, hyperprior, fixed, ~roomy)
+    peaks, wanted = [with_room, climb(fit.evidence, hyperprior, fixed, ~roomy)], np.array([0.5, 0.5])
+    if signals:
+        restored = fit.evidence_with(signals)
+        tail = climb(restored, hyperprior, peaks[1].point, ~roomy)
+        if tail.height > peaks[1].height - _FAINTEST_TAIL:
+            evidences, peaks = [fit.evidence, restored], [*peaks, tail]
+            wanted = np.append((1 - _TAIL) * wanted, _TAIL)
     room = np.hstack(
         [
             fit.linear.group_templates([name]) * np.exp(with_room.point[groups.index(name)] / 2)
             for name in ROOM
         ]
     )
-    batch, effective = next(each[1:] for each in _EFFORT if evidence.reduced.size <= each[0])
-    latest, proposals = [_laplace(without, free), _laplace(with_room, free)], []
-    points, log_posterior = np.empty((0, free.size)), np.empty((2, 0))
+    batch, effective = next(each[1:] for each in _EFFORT if fit.evidence.reduced.size <= each[0])
+    latest, proposals = [_laplace(each, free) for each in peaks], []
+    points, log_posterior = np.empty((0, free.size)), np.empty((len(peaks), 0))
     normal = stats.qmc.MultivariateNormalQMC(np.zeros(max(free.sum(), 1)), rng=0)
     for _ in range(8):
-        new = np.tile(fixed, (2 * batch, 1))
+        new = np.tile(fixed, (len(peaks) * batch, 1))
         new[:, free] = np.vstack(
             [each.mean + normal.random(batch)[:, : free.sum()] @ each.lower.T for each in latest]
         )
-        density = np.tile(hyperprior.log_density(new, ~roomy), (2, 1))
+        density = np.tile(hyperprior.log_density(new, ~roomy), (len(peaks), 1))
         inside = np.isfinite(density[0])
-        density[:, inside] += _log_likelihoods(fit, new[inside], room)
+        density[:, inside] += _log_likelihoods(evidences, new[inside], room)
         points, log_posterior = np.vstack([points, new]), np.hstack([log_posterior, density])
         proposals += latest
         drawn = special.logsumexp([each.log_density(points[:, free]) for each in proposals], axis=0) + np.log(
             batch
         )
         weights = special.softmax(log_posterior - drawn, axis=1)
-        counts = 1 / (weights**2).sum(axis=1)
-        if counts.min() >= effective:
+        # The tail needs no more than it gets meanwhile.
+        least = 1 / (weights[:2] ** 2).sum(axis=1).max()
+        if least >= effective:
             break
         latest = [each.adapted(points[:, free], own) for each, own in zip(latest, weights, strict=True)]
-    kept, chance = _thinned(
-        weights.mean(axis=0),
-        np.argsort(np.subtract(*weights) / (weights.sum(axis=0) + 1e-300)),
-        min(KEPT, batch),
-    )
+    blend = wanted @ weights
+    kept, chance = _thinned(blend, np.argsort(weights[-1] / (blend + 1e-300)), min(KEPT, batch))
     log_weight = hyperprior.log_density(points[kept], ~roomy) - drawn[kept] - np.log(chance)
-    shares, error = weights[1, kept] / chance, np.sqrt(max(1 / counts.min() - 1 / len(points), 0))
-    return Points(points[kept], log_weight, shares / shares.sum(), float(error))
+    shares = weights[:, kept] / chance
+    served = shares[0] + _TAIL * shares[2:].sum(axis=0)
+    error = np.sqrt(max(1 / least - 1 / len(points), 0))
+    central = float(np.sum(wanted[:2] @ weights[:2, kept] / blend[kept]))
+    return Points(
+        points[kept], log_weight, shares[0] / shares[0].sum(), served / served.sum(), central, float(error)
+    )

@@ -125,6 +125,7 @@ class Peak(NamedTuple):
     point: Floats
     curvature: Floats  # of -ln posterior
     lower: Floats  # the Cholesky factor of C there
+    height: float  # ln posterior, but for a constant
 
 
 def climb(
@@ -162,4 +163,4 @@ def climb(
                 break
         else:
             break
-    return Peak(point, curvature + np.diag((pressed * gradient) ** 2), lower)
+    return Peak(point, curvature + np.diag((pressed * gradient) ** 2), lower, value)
