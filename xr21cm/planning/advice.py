@@ -15,6 +15,7 @@ from xr21cm.planning.experiment import Antennas, Exposure, Truth, is_resolved, o
 from xr21cm.planning.forecast import DECISIVE
 from xr21cm.planning.response import Response
 from xr21cm.planning.typical import TypicalWorld
+from xr21cm.uncertainty.shares import source_variances
 
 _TIGHTEST = 1e-4  # the least factor on a source's deviations that is tried
 _HALVINGS = 7
@@ -36,10 +37,11 @@ def _shares(response: Response, scale: float, truth: Truth) -> dict[str, Floats]
         TypicalWorld(response, scale, truth.spectrum),
     )
     covariance = np.linalg.inv(slopes.T @ world.precision() @ slopes + np.eye(slopes.shape[1]))
-    estimators, errors = world.filters(slopes) @ covariance, response.errors
-    rows = response.spread.T @ estimators
-    parts = world.factors[:, None] * (rows * (errors.covariances @ rows)).sum(axis=1)
-    variances = {name: parts[errors.sources == name].sum(axis=0) for name in errors.sources.tolist()}
+    estimators, strengths = (
+        world.filters(slopes) @ covariance,
+        np.full(len(response.linear.prior.groups), world.shift),
+    )
+    variances = source_variances(response.linear, strengths, response.spread.T @ estimators)
     variances |= {"noise": scale * response.variance @ estimators**2, "prior": (covariance**2).sum(axis=0)}
     return {name: each / np.diag(covariance) for name, each in variances.items()}
 

@@ -19,8 +19,8 @@ from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import Floats
 from xr21cm.uncertainty import skeleton
 from xr21cm.uncertainty.arrays import arrays
-from xr21cm.uncertainty.prior import ROOM, Linear
-from xr21cm.uncertainty.shares import source_of
+from xr21cm.uncertainty.prior import PRODUCTS, ROOM, Linear
+from xr21cm.uncertainty.shares import template_sources
 
 MAX_CHANNELS = 2048
 
@@ -53,6 +53,7 @@ class Rotated(NamedTuple):
 class Response:
     """The unflagged data of every antenna, one after another."""
 
+    linear: Linear  # at the skeletons' rows
     errors: Errors
     spread: Floats  # (datum, row), K
     seen: Floats  # (datum,): the share of the signal
@@ -100,13 +101,15 @@ def _errors(linear: Linear) -> Errors:
     for (scale, power), group in prior.field_groups.items():
         spectrum = linear.powers[:, power] * prior.field_variances[scale, power] ** 0.5
         parts["sky", group] += grams[scale] * np.outer(spectrum, spectrum)
-    owners = ["sky"] * len(prior.budget.sky_wide) + [source_of(name) for own in prior.sources for name in own]
-    templates = (linear.templates * np.sqrt(prior.template_variances)).T
-    for source, group, template in zip(owners, prior.template_groups, templates, strict=True):
-        if group not in ROOM:
-            parts[source, group] += np.outer(template, template)
+    owners = np.column_stack([template_sources(prior), prior.template_groups])
+    templates = linear.templates * np.sqrt(prior.template_variances)
+    for source, group in dict.fromkeys(map(tuple, owners.tolist())):
+        # Products of errors are nothing about the stated instrument.
+        if group not in (*ROOM, PRODUCTS):
+            own = templates[:, (owners == (source, group)).all(axis=1)]
+            parts[source, group] += own @ own.T
     sources, groups = map(np.array, zip(*parts, strict=True))
-    learnt = ~np.isin(prior.groups, ROOM)
+    learnt = ~np.isin(prior.groups, [*ROOM, PRODUCTS])
     root = np.linalg.cholesky(prior.strength_covariance[learnt][:, learnt]).astype(float)
     return Errors(
         np.array(list(parts.values())), sources, 1.0 * (groups[:, None] == prior.groups)[:, learnt], root
@@ -129,5 +132,7 @@ def linear_response(measurements: Sequence[Measurement], weights: Sequence[Float
         seen = measurement.sky_fraction.sum(axis=(2, 3)).ravel()[used]
         lst = np.atleast_1d(measurement.ds.variables.get("lst", 0.0))[time]
         columns.append((seen, antenna.root[used] ** -2, channel + sum(sizes[:k]), lst, measurement.ds.freq))
-    errors = _errors(Linear(prior, slopes))
-    return Response(errors, block_diag(*spreads), *map(np.concatenate, zip(*columns, strict=True)))
+    linear = Linear(prior, slopes)
+    return Response(
+        linear, _errors(linear), block_diag(*spreads), *map(np.concatenate, zip(*columns, strict=True))
+    )

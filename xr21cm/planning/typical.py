@@ -44,6 +44,7 @@ class TypicalWorld:
             drawn = stats.qmc.MultivariateNormalQMC(np.zeros(count), cov_root=errors.strength_root.T, rng=0)
             median = np.median([log_power(each) for each in drawn.random(_WORLDS)])
             shift = float(np.interp(-median, [-log_power(np.full(count, each)) for each in _SHIFTS], _SHIFTS))
+        self.shift = shift
         self.factors = np.exp(shift * errors.groups.sum(axis=1))  # on each part's covariance
         self.lower = self._factor(self.factors)
 
