@@ -49,6 +49,19 @@ def test_a_null_model_that_fits_the_noise_explains_part_of_the_signal_away():
     assert found.log_bayes_detection == pytest.approx(expected, abs=1)
 
 
+def test_the_chance_of_a_detection_counts_worlds_with_stronger_errors(shared):
+    """Against the fits of the first setting in examples/benchmarks/forecast.py."""
+    grid = np.load(shared / "data/beams/edges_mid.npz")
+    beam = xr21cm.beam.from_grid(
+        grid["directivity"], freq=grid["freq_mhz"], theta=grid["theta_deg"], phi=grid["phi_deg"]
+    )
+    sky, freq = xr21cm.sky.synthetic(16), np.arange(50, 200, 2)
+    ds = xr21cm.observe(sky, beam, "reach", "2019-10-01", "1h", "30min", freq)
+    found = ds.reach.forecast(xr21cm.Gaussian(0.4, 80, 7), 0.005)
+    assert found.log_bayes_detection == pytest.approx(6.4, abs=1.5)
+    assert found.detection_chance == pytest.approx(0.65, abs=0.15)
+
+
 def test_hours_follow_the_radiometer_equation_and_antennas_add():
     exact = observe(uncertainty=None)
     system = exact.reach.simulate(resolved=True).antenna_temperature.to_numpy() + 100

@@ -4,6 +4,7 @@ Under a precision P, data with the true signal t and a standard normal draw e gi
 
     chi^2(s) - chi^2(t) = (t - s)' P (t - s) + 2 (t - s)' P^(1/2) e
 
+Each draw also has its own strengths of the errors, which are taken to scale P as they scale t' P t.
 One set of spectra s, weighted by importance, serves the evidence and the posterior of every draw.
 """
 
@@ -138,7 +139,7 @@ def outcomes(family: Family, world: TypicalWorld, position: Floats, noise_is_kno
         new = z[rng.choice(len(z), _CENTRES, p=weights)]
         new[: _CENTRES // 2 if number == 0 else 1] = position
         slopes = family.slopes(new) @ root
-        widths = np.resize([1, 1, 1, 4], _CENTRES)[:, None, None] * _WIDENING
+        widths = np.resize([1, 1 / np.quantile(world.powers, 0.9), 1, 4], _CENTRES)[:, None, None] * _WIDENING
         lower = np.linalg.cholesky(slopes @ slopes.mT / widths + 2 * np.eye(dimension))
         offsets = np.linalg.solve(lower.mT, rng.standard_normal((_CENTRES, dimension, _EACH))).mT
         points = (new[:, None] + offsets).reshape(-1, dimension)
@@ -150,9 +151,10 @@ def outcomes(family: Family, world: TypicalWorld, position: Floats, noise_is_kno
         z, white = np.vstack([z, points]), np.vstack([white, family.spectra(points) @ root])
     kept = weights > 1e-12
     noise = np.random.default_rng(1).standard_normal((DRAWS // 2, true.size))
-    data, white = true + np.vstack([noise, -noise]), white[kept]
-    null = true @ true + 2 * (data - true) @ true[:, None]
-    logs = cost(null) - cost(null - 2 * data @ white.T + (white**2).sum(axis=1)) - log_count[kept]
+    powers = np.tile(np.quantile(world.powers, (np.arange(len(noise)) + 0.5) / len(noise)), 2)[:, None]
+    noise, apart = np.vstack([noise, -noise]) * np.sqrt(powers), true - np.vstack([0 * true, white[kept]])
+    costs = cost(powers * (apart**2).sum(axis=1) + 2 * noise @ apart.T)
+    logs = costs[:, :1] - costs[:, 1:] - log_count[kept]
     posteriors, values = special.softmax(logs, axis=1), family.values(z[kept])
     values = values - weights[kept] @ values
     variances = posteriors @ values**2 - (posteriors @ values) ** 2

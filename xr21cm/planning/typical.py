@@ -14,7 +14,7 @@ from xr21cm.core.quantities import Floats
 from xr21cm.planning.response import Response
 from xr21cm.uncertainty.strengths import cholesky, whitened
 
-_WORLDS = 32
+_WORLDS, _FEW_ROWS = (256, 64), 100  # with so few rows or fewer, and with more
 _SHIFTS = np.linspace(-2, 6, 5)  # of every strength, among which the typical one is interpolated
 
 
@@ -27,25 +27,28 @@ def _positive(covariances: Floats) -> Floats:
 class TypicalWorld:
     """The world whose strengths, all equal, give `signal` its median signal-to-noise ratio.
 
-    The noise's variance is `scale` times that of the `response`.
+    The noise's variance is `scale` times that of the `response`. `powers` holds the signal's chi-squared in
+    worlds with strengths from their prior, over that in this one.
     """
 
     def __init__(self, response: Response, scale: float, signal: Floats) -> None:
         self.response, self.scale, self.signal = response, scale, signal
         errors, along = response.errors, response.rotated.along @ signal
 
-        def log_power(strengths: Floats) -> float:
-            return np.log(
-                np.sum(whitened(self._factor(np.exp(errors.groups @ strengths)), along) ** 2) + 1e-300
-            )
+        outside = np.sum((response.rotated.outside @ signal) ** 2) / scale
 
-        count, shift = len(errors.strength_root), 0.0
+        def log_power(strengths: Floats) -> float:
+            lower = self._factor(np.exp(errors.groups @ strengths))
+            return np.log(np.sum(whitened(lower, along) ** 2) + 1e-300)
+
+        count, self.shift, self.powers = len(errors.strength_root), 0.0, np.ones(1)
         if count:
             drawn = stats.qmc.MultivariateNormalQMC(np.zeros(count), cov_root=errors.strength_root.T, rng=0)
-            median = np.median([log_power(each) for each in drawn.random(_WORLDS)])
-            shift = float(np.interp(-median, [-log_power(np.full(count, each)) for each in _SHIFTS], _SHIFTS))
-        self.shift = shift
-        self.factors = np.exp(shift * errors.groups.sum(axis=1))  # on each part's covariance
+            logs = np.array([log_power(each) for each in drawn.random(_WORLDS[along.size > _FEW_ROWS])])
+            shifted = [-log_power(np.full(count, each)) for each in _SHIFTS]
+            self.shift = float(np.interp(-np.median(logs), shifted, _SHIFTS))
+            self.powers = (np.exp(logs) + outside) / (np.exp(np.median(logs)) + outside)
+        self.factors = np.exp(self.shift * errors.groups.sum(axis=1))  # on each part's covariance
         self.lower = self._factor(self.factors)
 
     def _factor(self, factors: Floats) -> Floats:
