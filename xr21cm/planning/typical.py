@@ -6,6 +6,8 @@ For data with the signal s, it takes the C(h) that maximises its prior times the
     E ln L = -(tr C^-1 (C* + s s') + ln det C) / 2
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy import optimize, stats
 from scipy.linalg import cho_solve
@@ -15,6 +17,7 @@ from xr21cm.planning.response import Response
 from xr21cm.uncertainty.strengths import cholesky, whitened
 
 _WORLDS, _FEW_ROWS = (256, 64), 100  # with so few rows or fewer, and with more
+_AT_ONCE = 16
 _SHIFTS = np.linspace(-2, 6, 5)  # of every strength, among which the typical one is interpolated
 
 
@@ -37,23 +40,28 @@ class TypicalWorld:
 
         outside = np.sum((response.rotated.outside @ signal) ** 2) / scale
 
-        def log_power(strengths: Floats) -> float:
-            lower = self._factor(np.exp(errors.groups @ strengths))
-            return np.log(np.sum(whitened(lower, along) ** 2) + 1e-300)
+        def log_powers(strengths: Floats) -> Floats:
+            lowers = self._factors(np.exp(strengths @ errors.groups.T))
+            return np.log([np.sum(whitened(lower, along) ** 2) + 1e-300 for lower in lowers])
 
         count, self.shift, self.powers = len(errors.strength_root), 0.0, np.ones(1)
         if count:
             drawn = stats.qmc.MultivariateNormalQMC(np.zeros(count), cov_root=errors.strength_root.T, rng=0)
-            logs = np.array([log_power(each) for each in drawn.random(_WORLDS[along.size > _FEW_ROWS])])
-            shifted = [-log_power(np.full(count, each)) for each in _SHIFTS]
-            self.shift = float(np.interp(-np.median(logs), shifted, _SHIFTS))
+            logs = log_powers(drawn.random(_WORLDS[along.size > _FEW_ROWS]))
+            shifted = log_powers(np.outer(_SHIFTS, np.ones(count)))
+            self.shift = float(np.interp(-np.median(logs), -shifted, _SHIFTS))
             self.powers = (np.exp(logs) + outside) / (np.exp(np.median(logs)) + outside)
         self.factors = np.exp(self.shift * errors.groups.sum(axis=1))  # on each part's covariance
-        self.lower = self._factor(self.factors)
+        self.lower = next(self._factors(self.factors[None]))
 
-    def _factor(self, factors: Floats) -> Floats:
-        errors = np.tensordot(factors, self.response.rotated.covariances, 1)
-        return cholesky(errors + self.scale * np.eye(len(errors)))
+    def _factors(self, factors: Floats) -> Iterator[Floats]:
+        """The Cholesky factor of C at each of the (world, part) `factors`. Several share a pass."""
+        for start in range(0, len(factors), _AT_ONCE):
+            for errors in np.tensordot(
+                factors[start : start + _AT_ONCE], self.response.rotated.covariances, 1
+            ):
+                np.einsum("ii->i", errors)[:] += self.scale
+                yield cholesky(errors)
 
     def precision(self) -> Floats:
         """T' C*^-1 T on the channels, where T is the response to the signal."""
