@@ -137,6 +137,14 @@ def test_errors_fitted_about_a_trough_still_give_the_chance_of_none(uncertain):
     assert heights[1] > none + 5
 
 
+def test_a_fit_that_never_settles_gets_no_further_steps_for_having_a_signal(world, monkeypatch):
+    monkeypatch.setattr("xr21cm.uncertainty.linearise._MAX_PASSES", 1)
+    part = model_for(world, {}).parts[0]
+    block = part.block
+    assert not part.about([[troughs(world.freq, [0.4, 85, 7])]])
+    assert part.block is block and not part.taken[0].any()
+
+
 def test_validation_finds_the_trough_and_a_compact_file_repeats_it(world, tmp_path):
     result = world.reach.validate(null_draws=40)
     assert (result.status, result.converged) == ("passed", 1)

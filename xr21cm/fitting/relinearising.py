@@ -62,9 +62,8 @@ def sample_uncertain(
         )
         shares, best = _shares(model.problem, run.z[chosen[np.argsort(-run.log_likelihood[chosen])]])
         effective, count = 1 / float(shares @ shares), part.points.central
-        if effective > _ENOUGH * count or not (remaining and part.has_terms):
+        if effective > _ENOUGH * count or not (remaining and part.has_terms and part.about(best)):
             break
-        part.about(best)
         blocks = (jax.device_put(part.block), *model.problem.blocks[1:])
         model = replace(model, problem=replace(model.problem, blocks=blocks))
     error = np.sqrt(part.points.error**2 + max(1 / effective - 2 / count, 0))

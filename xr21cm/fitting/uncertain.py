@@ -95,7 +95,9 @@ class UncertainAntennas:
             for draft, terms, own in zip(self.drafts, self.terms, features, strict=True)
         ]
 
-    def about(self, features: Any) -> None:
+    def about(self, features: Any) -> bool:
+        """Fit the errors again, and say whether that fit is kept."""
+        before = self.fit
         taken = self.spectra(features)
         no_signal = [
             [0 * each if k == block.signal else each for k, each in enumerate(own)]
@@ -103,22 +105,27 @@ class UncertainAntennas:
         ]
         signals = [whole - rest for whole, rest in zip(taken, self.spectra(no_signal), strict=True)]
         self._fit(taken, self.fit, signals if any(each.any() for each in signals) else [])
+        return self.fit is not before
 
     def _fit(
         self, taken: list[Floats], start: Linearised | None = None, signals: Sequence[Floats] = ()
     ) -> None:
-        self.taken, laws, log_factor = taken, [each.noise for each in self.drafts], 0.0
+        laws, log_factor = [each.noise for each in self.drafts], 0.0
         antennas = [replace(each, data=each.data - own) for each, own in zip(self.stated, taken, strict=True)]
         pointwise = [each for each in laws if isinstance(each, PointwiseNoise)]
         if pointwise:
             ranges = [each.log_range if each.rfi_key else None for each in pointwise]
             heavy = pointwise[0].density is not normal_density
-            self.fit, residuals, log_factor = robustly(antennas, self.prior, ranges, heavy)
+            fit, residuals, log_factor = robustly(antennas, self.prior, ranges, heavy)
         else:
-            self.fit, residuals = (
+            fit, residuals = (
                 linearise(antennas, self.prior, list(map(_noise_prior, self.levels)), start),
                 [],
             )
+        if start and not (start.settled or fit.settled):
+            # More steps of a fit that never settles would count as evidence for the terms.
+            return
+        self.fit, self.taken = fit, taken
         self.points = integration_points(self.fit, signals)
         roots = [each.root.reshape(-1, each.times) for each in self.fit.antennas]
         bases = map(_basis, self.terms, self.drafts, roots)
