@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import numpy as np
@@ -69,3 +70,17 @@ def test_a_folder_that_others_can_write_to_or_that_cannot_be_made_is_not_used(fo
     (folder / "file").touch()
     monkeypatch.setenv("XR21CM_CACHE", str(folder / "file"))
     assert doubled() == 6
+
+
+def test_a_launch_waits_for_other_threads_when_they_could_fill_the_cores(monkeypatch):
+    monkeypatch.setattr(compiling, "_CORES", 2)
+
+    @compiling.compiled
+    def slow(x):
+        return jax.lax.fori_loop(0, 3000, lambda _, x: jax.lax.sin(2 * x + 1), x)
+
+    with ThreadPoolExecutor(1) as other:
+        first = other.submit(slow.launch, np.ones(10_000, np.float32)).result()
+        assert not first.is_ready()
+        second = slow.launch(np.ones(10_000, np.float32))
+    assert first.is_ready() and not second.is_ready()

@@ -2,6 +2,8 @@
 
 import functools
 import hashlib
+import os
+import threading
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -25,6 +27,9 @@ R = TypeVar("R")
 _CPU_OPTIONS: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False, "xla_backend_optimization_level": 1}
 _CPU_OPTIONS["xla_cpu_prefer_vector_width"] = 512  # a tenth faster, where there is AVX-512
 _SOURCE = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.rglob("*.py"))))).digest()
+_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_launching = threading.Lock()
+_running: dict[int, object] = {}  # each thread's latest results
 
 
 @functools.cache
@@ -137,7 +142,14 @@ class compiled(Generic[P, R]):
 
     def launch(self, *args: P.args, **kwargs: P.kwargs) -> R:
         """Run without waiting, and leave the results on the device."""
-        return self.prepare(*args, **kwargs).result()(*args)
+        program, thread = self.prepare(*args, **kwargs).result(), threading.get_ident()
+        with _launching:
+            # As many programs as a CPU has cores can hang each other, for the reason given in `after`.
+            others = [each for each in _running if each != thread]
+            if len(others) + 1 >= _CORES and jax.default_backend() == "cpu":
+                jax.block_until_ready([_running.pop(each) for each in others])
+            _running[thread] = results = program(*args)
+        return results
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         """Run, and bring the results back as NumPy arrays: one round trip."""
