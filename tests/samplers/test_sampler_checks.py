@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy import stats
+from unit_noise import UnitNoise
 
 from xr21cm.samplers import driver
 from xr21cm.samplers.evidence import bridge, importance
@@ -22,7 +23,7 @@ THIN, NARROW = 1e-3, 0.02
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class Wells:
+class Wells(UnitNoise):
     """The inner x follows the outer a closely. a is near one of two roots, and b on a parabola about it."""
 
     roots: np.ndarray
@@ -35,15 +36,6 @@ class Wells:
         x, a, b = values["x"], values["a"], values["b"]
         wells, parabola = jnp.prod(a - self.roots) / NARROW, (b - a * a / 9) / NARROW
         return jnp.stack([(x - jnp.sin(a)) / THIN, wells, parabola, self.tilt * (a - self.roots[0])])
-
-    def misfit(self, features):
-        return features
-
-    def log_likelihood(self, values, misfit):
-        return -misfit @ misfit / 2
-
-    def weights(self, values, misfit):
-        return jnp.ones(())
 
 
 def exact(roots, tilt=0.0):
@@ -160,7 +152,7 @@ def test_a_later_pass_that_finds_less_evidence_is_reported(monkeypatch):
     whole = run(EVEN, "importance")
     half = replace(whole, log_evidence=whole.log_evidence - np.log(2))
     passes = iter([replace(whole, faults=("the estimate was still drifting",)), half])
-    monkeypatch.setattr(importance, "sample", lambda *_: importance.Outcome(next(passes), None, None))
+    monkeypatch.setattr(importance, "sample", lambda *_: importance.Outcome(next(passes), None, None, None))
     monkeypatch.setattr(guided, "sample_guided", lambda *_: half)
     found = run(EVEN)
     assert "another run found a ln Z higher by 0.69" in found.faults and found.error > 0.69

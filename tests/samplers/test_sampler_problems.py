@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy import integrate, stats
+from unit_noise import UnitNoise
 
 from xr21cm.samplers.driver import sample
 from xr21cm.samplers.problem import Problem, Transform, static
@@ -16,7 +17,7 @@ from xr21cm.samplers.target import Target
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class Toy:
+class Toy(UnitNoise):
     """ln L = extra(x) - |residuals(x)|^2 / 2."""
 
     residuals: object = static(default=lambda x: x[:0])
@@ -28,14 +29,8 @@ class Toy:
     def features(self, values, held):
         return self.residuals(values["x"])
 
-    def misfit(self, features):
-        return features
-
     def log_likelihood(self, values, misfit):
         return self.extra(values["x"]) - misfit @ misfit / 2
-
-    def weights(self, values, misfit):
-        return jnp.ones(())
 
 
 def run(toy, dimension, inner, sampler="auto", seed=0, precision=0.05):

@@ -124,9 +124,9 @@ def _powers(x: Array, count: int) -> Array:
 
 @_powers.defjvp
 def _powers_jvp(count: int, point: tuple[Array], tangent: tuple[Array]) -> tuple[Array, Array]:
-    # As a matrix product the slopes are found once. XLA would repeat the product rule for every tangent.
+    # As matrix products the slopes are found once, and transpose well. XLA would repeat the product rule.
     powers = _powers(point[0], count)
-    return powers, powers @ np.diag(np.arange(1.0, count), 1) * tangent[0][:, None]
+    return powers, jnp.einsum("ro,r->ro", powers @ np.diag(np.arange(1.0, count), 1), tangent[0])
 
 
 def index_powers(constants: tuple[Array, Array, Array], beta: Array) -> Array:

@@ -11,7 +11,7 @@ from xr21cm.core.errors import InputError
 from xr21cm.core.quantities import Floats
 from xr21cm.samplers.compiling import compiled, in_batches
 from xr21cm.samplers.modes.levenberg_marquardt import LeastSquares, least_squares
-from xr21cm.samplers.modes.scan import scan
+from xr21cm.samplers.modes.scan import prepare_scan, scan
 from xr21cm.samplers.problem import Problem, Tensor, log_prior
 from xr21cm.samplers.proposal.gaussian_mixture import Mixture
 
@@ -87,6 +87,22 @@ class Target:
             return 128
         return int(np.clip(2**26 // max(self.row_count, self.problem.dimension**2 * 16), 128, 2048))
 
+    @property
+    def _descents(self) -> int:
+        return min(STARTS, max(_JACOBIAN_VALUES // max(self.row_count * self.problem.dimension, 1), 1))
+
+    @property
+    def _scanned(self) -> int:
+        """The number of parameters whose prior is scanned."""
+        return 0 if self.gradient_free else self.problem.outer.stop - self.problem.inner
+
+    def prepare_search(self) -> None:
+        """Start compiling what `find_modes` runs."""
+        z = np.zeros((self._descents, self.problem.dimension))
+        least_squares.prepare(self.problem, z, z, z[:, 0], z[:, 0] > 0, (0.0, 0))
+        if self._scanned:
+            prepare_scan(self.problem, self.row_count, self.batch)
+
     def seed(self) -> int:
         """A seed for a compiled program's random numbers."""
         return int(self.rng.integers(2**62))
@@ -111,14 +127,14 @@ class Target:
 
         `held` gives each start's pull to itself in a first descent, whose end then stands for the start.
         """
-        size = min(STARTS, max(_JACOBIAN_VALUES // max(self.row_count * self.problem.dimension, 1), 1))
+        size = self._descents
         descend, goals = partial(least_squares.launch, self.problem), 0 * starts if to_middle else anchors
 
         def batch(own: NDArray[np.intp]) -> LeastSquares:
             z: Tensor = starts[own]
             if held is not None:
                 # Robust weights lead most starts into one valley, and plain least squares finds others.
-                z = descend(z, z, held[own], (own % 2 == 0) | (not to_middle), (15 * tolerance, 30)).z
+                z = descend(z, z, held[own], (own % 2 == 0) | (not to_middle), (15 * tolerance, 8)).z
             return descend(
                 z, z if goals is None else goals[own], np.full(size, pull), own >= 0, (tolerance, steps)
             )
@@ -152,8 +168,8 @@ class Target:
             heights = 1 + (np.diff([mode[0] for mode in found]) < -1).sum()
             wanted = max(least_batches, 2 * heights, 2 * last_news + 2)
         require_finite(np.array([mode[0] for mode in found]))
-        if not self.gradient_free and (outer := problem.outer.stop - problem.inner):
-            self._scan(found, max(least_batches // 8, 1 if outer < 5 else 2))
+        if self._scanned:
+            self._scan(found, max(least_batches // 8, 1 if self._scanned < 5 else 2))
         masses, points, roots = map(np.array, zip(*found, strict=True))
         kept, spread = masses > masses[0] - _NEGLIGIBLE, np.linalg.inv(roots[0])
         self.modes = Modes(points[kept], masses[kept], spread @ spread.T)

@@ -14,7 +14,6 @@ from xr21cm.samplers.result import Run
 from xr21cm.samplers.target import Target
 from xr21cm.samplers.weights import effective_size
 
-_LEAST_POINTS = 1500  # effective, so that a posterior mean is good to 0.03 deviations
 _STAGES = 5  # each has a proposal of its own
 _AIM = 0.9  # of the wanted error, which is itself only estimated
 
@@ -35,6 +34,7 @@ class Outcome(NamedTuple):
     run: Run
     atlas: Atlas
     chain_log_ratio: Floats
+    chains: Chains
 
 
 def _doubts(found: bridge.Estimate, precision: float) -> dict[str, float]:
@@ -62,11 +62,12 @@ def _stage(
     chains: Chains, atlas: Atlas, number: int, precision: float, report: Callable[[str], None]
 ) -> _Stage:
     """Sample with one proposal until the precision is reached, or a new one looks cheaper."""
-    pace, last, draws = chains.pace, number == _STAGES - 1, 8 if len(atlas.charts) < 4 else 4
+    pace, last = chains.pace, number == _STAGES - 1
+    draws = pace.draws // (1 if len(atlas.charts) < 4 else 2)
     # A tighter precision needs more rounds whatever the proposal.
     tightness = max(1.0, 0.03 / precision)
     allowance = int(tightness**2 * (pace.most if last else 12 * pace.stretch * 1.6**number))
-    rounds = bridge.play(chains, atlas, (4 + 2 * number) * pace.stretch, draws)
+    rounds = bridge.play(chains, atlas, (5 + 2 * number) * pace.stretch, draws)
     while True:
         # The first round only lets the chains settle among the modes.
         count = len(rounds.z) - 1
@@ -75,7 +76,8 @@ def _stage(
         report(f"ln Z = {found.log_evidence:.2f} +- {found.error:.2f}")
         independent = max(bridge.independent_points(played, found.weights), 1)
         short = max(
-            _LEAST_POINTS / max(effective_size(found.weights), 1), pace.independent * tightness / independent
+            1.5 * pace.independent / max(effective_size(found.weights), 1),
+            pace.independent * tightness / independent,
         )
         needed = max(count * min(max((found.error / (_AIM * precision)) ** 2, short), 1e6), pace.least)
         # A faint tail hardly moves ln Z, but it can rule an outer parameter's deviation.
@@ -97,14 +99,21 @@ def sample(target: Target, precision: float, effort: Effort, report: Callable[[s
         GibbsChains(target, *effort) if target.gradient_free else HamiltonianChains(target, *effort[:2])
     )
     z = chains.first_points()
-    weights = np.ones(len(z))
+    return refine(chains, chains.atlas(z, np.ones(len(z)), effort.charts), precision, effort, report)
+
+
+def refine(
+    chains: Chains, atlas: Atlas, precision: float, effort: Effort, report: Callable[[str], None]
+) -> Outcome:
+    """Sample from settled chains and a first proposal."""
+    target = chains.target
     for number in range(_STAGES):
-        atlas = chains.atlas(z, weights, effort.charts)
         played, found, independent, short, finished = _stage(chains, atlas, number, precision, report)
         kept = found.weights > 1e-4 / found.weights.size
         z, weights = np.asarray(played.z)[kept], found.weights[kept] / found.weights[kept].sum()
-        if finished:
+        if finished or number == _STAGES - 1:
             break
+        atlas = chains.atlas(z, weights, effort.charts)
     doubts = _doubts(found, precision)
     faults = list(doubts)
     if found.error > precision or short > 5:
@@ -125,4 +134,4 @@ def sample(target: Target, precision: float, effort: Effort, report: Callable[[s
     error = float(np.linalg.norm([found.error, *doubts.values(), lag]))
     log_likelihood = np.asarray(played.log_likelihood)[kept]
     run = Run("importance", z, log_likelihood, weights, found.log_evidence, error, diagnostics, tuple(faults))
-    return Outcome(run, atlas, np.ravel(played.log_ratio[..., 0]))
+    return Outcome(run, atlas, np.ravel(played.log_ratio[..., 0]), chains)

@@ -25,10 +25,11 @@ class Pace(NamedTuple):
     """How many rounds a kind of chain needs."""
 
     stretch: int  # of every stage
+    draws: int  # for each chain in a round
     least: int
     most: int  # in the last stage
     settling: float  # the share of a stage's rounds that is left out
-    independent: int  # the independent points that the chains must be worth
+    independent: int  # the points that the chains must be worth. The weights must be worth half as many again
     for_tails: int  # the most rounds to spend on the outer parameters' deviations
     lag: float  # chains start low in ln Z, by this times (1 - overlap)^2
 
@@ -74,11 +75,13 @@ def _spread(target: Target, covariance: Floats) -> Floats:
 class HamiltonianChains:
     """Chains that start at the modes, and move by constrained HMC, each independently of the others."""
 
-    pace = Pace(stretch=1, least=6, most=400, settling=0.0, independent=0, for_tails=30, lag=0.0)
+    # Chains that have yet to spread along a ridge put ln Z low, and give few independent points.
+    pace = Pace(stretch=1, draws=12, least=4, most=400, settling=0.0, independent=1000, for_tails=30, lag=0.0)
 
     def __init__(self, target: Target, count: int, starts: tuple[int, int]) -> None:
         problem, self.tuning = target.problem, Tuning(np.array(0.3), np.array(1.0))
-        # These compile while the search runs.
+        # Each compiles while the next is traced, and the last two while the search runs.
+        target.prepare_search()
         rows, z = np.zeros((target.followed_rows(), target.row_count)), np.zeros((count, problem.dimension))
         constrained_hmc.prepare(problem, rows, _spread(target, z.T @ z), z, self.tuning, 1.0, 0)
         traverse.prepare(problem, rows, unsolved(problem, len(rows)), False, z)

@@ -19,7 +19,7 @@ from xr21cm.samplers.mcmc.metropolis import Tuning
 from xr21cm.samplers.problem import Problem, Tensor, log_prior
 from xr21cm.samplers.proposal.chart import Projection, make_projection
 
-_CHORD_STEPS = 10
+_CHORD_STEPS = 8
 _STEPS = 6  # in a move
 CALLS_PER_MOVE = _STEPS * (2 * _CHORD_STEPS + 2) + 2
 _ACCEPTANCE = 0.87
@@ -42,17 +42,16 @@ class _Graph(NamedTuple):
     projection: Projection
     spread: Tensor
 
-    def rows(self, z: Array) -> Array:
-        return jnp.asarray(self.projection(self.problem.features(z, self.problem.hold(z))))
+    def rows(self, z: Array, inner: Array | None = None) -> Array:
+        return jnp.asarray(self.projection(self.problem.features(z, self.problem.hold(z), inner)))
 
 
 def _place(graph: _Graph, z: Array) -> _Place:
-    def along(shift: Array) -> tuple[Array, Array]:
-        return (graph.rows(z + graph.spread @ shift),) * 2
-
-    count, directions = len(graph.projection.offset), graph.spread.shape[1]
-    derivative = jax.jacrev if directions > 1.5 * count else jax.jacfwd
-    jacobian, rows = derivative(along, has_aux=True)(jnp.zeros(directions))
+    (inner, outer), rows = jnp.split(z, [graph.problem.inner]), graph.rows(z)
+    # Each inner parameter moves few features, and each of the few outer ones moves many.
+    backward = jax.jacrev(partial(graph.rows, z))(inner)
+    forward = jax.jacfwd(lambda outer: graph.rows(jnp.append(inner, outer), inner))(outer)
+    jacobian, count = jnp.hstack([backward, forward]) @ graph.spread, len(rows)
     log_likelihood, gradient = jax.value_and_grad(graph.problem.log_likelihood)(z)
     metric = after(gradient + log_likelihood, jnp.eye(count) + jacobian @ jacobian.T)
     lower = jnp.linalg.cholesky(metric, symmetrize_input=False)

@@ -17,13 +17,14 @@ from xr21cm.samplers.compiling import Count, compiled
 from xr21cm.samplers.mcmc.chains import CHAINS, HamiltonianChains, Pace, trail
 from xr21cm.samplers.mcmc.metropolis import STEPS, Guide, Points, Tuning, metropolis, temper
 from xr21cm.samplers.problem import Problem, Tensor, log_prior
-from xr21cm.samplers.proposal import gaussian_mixture
+from xr21cm.samplers.proposal import gaussian_mixture, straightening
 from xr21cm.samplers.proposal.atlas import Atlas, fit_atlas
 from xr21cm.samplers.proposal.chart import (
     Chart,
     Coordinates,
     make_projection,
     reached,
+    straightened,
     traverse,
     unsolved,
     visit,
@@ -34,15 +35,15 @@ from xr21cm.samplers.weights import resampled, thinned
 
 _COOLED = 512  # points for each parameter
 _TRAINING = 8192  # points
-_SCOUTS, _SCOUT_COPIES = 128, 16
-_SCOUT_REACH = 0.2  # in z, within which a Gaussian is taken to follow the posterior
+_SCOUTS = 128
 _SCOUT_SHARE = 0.2  # of the weight that the mixture is fitted to
 
 
-def _points(inner: int, at: Coordinates, log_likelihood: Tensor) -> Points:
+def _points(problem: Problem, at: Coordinates, log_likelihood: Tensor) -> Points:
     """Points whose likelihood is that of the outer parameters, given the inner ones on the chart."""
-    total = log_likelihood + log_prior(at.z[..., :inner]) - at.log_stretch
-    return Points(at.z[..., inner:], jnp.where(jnp.isnan(total), -jnp.inf, total), at.z)
+    prior = log_prior(jnp.where(problem.bounded() & problem.costly, 0, at.w)[:, problem.inner :])
+    total = jnp.fmax(log_likelihood + log_prior(at.z) - at.log_stretch - prior, -jnp.inf)
+    return Points(at.w[:, problem.inner :], prior, total, at.z)
 
 
 class _Start(NamedTuple):
@@ -58,18 +59,18 @@ class _Start(NamedTuple):
         """The first points, with new `outer` parameters."""
         one = partial(visit, self.problem, make_projection(self.problem, self.rows), self.chart, to_z=True)
         w = jnp.hstack([self.at.w[: len(outer), : self.problem.inner], outer])
-        return _points(self.problem.inner, *jax.lax.map(one, w, batch_size=batch))
+        return _points(self.problem, *jax.lax.map(one, w, batch_size=batch))
 
 
 @compiled
 def _temper(start: _Start, components: Count, batch: Count, seed: int) -> tuple[Points, Tuning, Array]:
-    points = _points(start.problem.inner, *start[3:])
+    points = _points(start.problem, *start[3:])
     return temper(partial(start.moved, batch), components, points, jax.random.key(seed))
 
 
 @compiled
 def _move(start: _Start, guide: Guide, tuning: Tuning, seed: int) -> tuple[Array, Tuning]:
-    points = _points(start.problem.inner, *start[3:])
+    points = _points(start.problem, *start[3:])
     path, tuning = metropolis(partial(start.moved, CHAINS), guide, points, tuning, jax.random.key(seed))
     return jnp.where(reached(start.chart, start.at)[:, None], path.z[-1], start.at.z), tuning
 
@@ -79,11 +80,11 @@ class GibbsChains:
 
     # A new proposal empties the thin arms that it was fitted to, and they take tens of rounds to refill.
     # With 800 independent points, each chain forgets its place six times.
-    pace = Pace(stretch=8, least=16, most=1000, settling=0.25, independent=800, for_tails=0, lag=1.2)
+    pace = Pace(stretch=8, draws=8, least=16, most=1000, settling=0.25, independent=800, for_tails=0, lag=1.2)
 
     def __init__(self, target: Target, count: int, starts: tuple[int, int], charts: int) -> None:
         problem, rng, inner = target.problem, target.rng, target.problem.inner
-        self.target, self.components = target, 16 if inner else 48
+        self.target, self.components = target, 16
         self.hmc = HamiltonianChains(target, count, starts) if inner else None
         self.rows, self.charts, w = np.zeros((0, target.row_count)), [unsolved(problem, 0)], np.zeros((1, 0))
         if self.hmc:
@@ -95,7 +96,8 @@ class GibbsChains:
             target.find_modes(2, 2)
         typical = w[np.argmin(((w - w.mean(axis=0)) ** 2).sum(axis=1))]
         outer = problem.dimension - inner
-        prior = rng.standard_normal((_COOLED * min(outer, 8) * count // CHAINS, outer))
+        prior = rng.standard_normal((_COOLED * min(outer, 8) * count // CHAINS, problem.dimension))
+        prior = np.asarray(straightened(self.charts[0], prior).w[:, inner:])
         start = self._to_z(np.broadcast_to(typical, (len(prior), inner)), prior)
         require_finite(start[1])
         sizes = Count(self.components), Count(target.batch)
@@ -103,9 +105,9 @@ class GibbsChains:
             _Start(problem, self.rows, self.charts[0], *start), *sizes, target.seed()
         )
         target.calls += int(temperatures) * STEPS * len(prior) // 2
-        self.cooled = rng.permutation(np.asarray(cooled.outer))
-        if inner:
-            self.cooled = np.asarray(self._to_z(w[rng.integers(len(w), size=len(prior))], self.cooled)[0].z)
+        spread = w[rng.integers(len(w), size=len(prior))]
+        at = self._to_z(spread, np.asarray(cooled.outer))[0] if inner else cooled
+        self.cooled = rng.permutation(np.asarray(at.z))
         self.scouts = _scouts(target, self.cooled)
         self.z: Tensor = self.cooled[:count]
         self._tune(self.cooled, np.ones(len(prior)))
@@ -116,9 +118,11 @@ class GibbsChains:
     def _tune(self, z: Floats, weights: Floats) -> None:
         rng, extra = self.target.rng, _SCOUT_SHARE * weights.sum() / max(len(self.scouts), 1)
         weights = np.pad(weights, (0, len(self.scouts)), constant_values=extra)
-        x, weights = thinned(
-            np.vstack([z, self.scouts])[:, self.target.problem.inner :], weights, _TRAINING, rng
-        )
+        z, weights = thinned(np.vstack([z, self.scouts]), weights, _TRAINING, rng)
+        problem = self.target.problem
+        outer = straightening.fit(problem, z[:, problem.inner :], weights) if problem.costly else None
+        self.charts = [chart._replace(outer=outer) for chart in self.charts]
+        x = np.asarray(straightened(self.charts[0], z).w[:, problem.inner :])
         self.mixture = gaussian_mixture.fit(x, weights, resampled(x, weights, self.components, rng), 24)
         self.guide = jax.device_put(Guide(self.mixture, resampled(x, weights, _TRAINING, rng), 1.0))
 
@@ -145,7 +149,7 @@ class GibbsChains:
         if self.hmc:
             self.hmc.tune(z, weights)
             self.rows = self.hmc.rows
-        atlas = fit_atlas(self.target, self.rows, z, weights, most_charts, self.mixture)
+        atlas = fit_atlas(self.target, self.rows, z, weights, most_charts, self.mixture, self.charts[0].outer)
         self.charts = atlas.charts
         return atlas
 
@@ -163,9 +167,4 @@ def _scouts(target: Target, z: Floats) -> Floats:
     modes = z[:0] if target.modes is None else target.modes.z[: _SCOUTS // 8]
     starts[: len(modes)] = modes
     ends = target.least_squares(starts, 1.0, 0.1, 40, anchors=anchors)
-    kept = ends.log_likelihood > np.nanmedian(ends.log_likelihood) - z.shape[1]
-    kept &= np.isfinite(ends.root).all(axis=(1, 2))
-    precision = ends.root[kept].mT @ ends.root[kept] + np.eye(z.shape[1]) / _SCOUT_REACH**2
-    noise = rng.standard_normal((*precision.shape[:2], _SCOUT_COPIES))
-    offsets = np.linalg.solve(np.linalg.cholesky(precision).mT, noise).mT
-    return np.reshape(ends.z[kept, None] + offsets, (-1, z.shape[1]))
+    return np.asarray(ends.z[ends.log_likelihood > np.nanmedian(ends.log_likelihood) - z.shape[1]])

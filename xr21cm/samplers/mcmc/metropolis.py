@@ -16,7 +16,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from xr21cm.samplers.compiling import either
-from xr21cm.samplers.problem import Tensor, log_prior
+from xr21cm.samplers.problem import Tensor
 from xr21cm.samplers.proposal import gaussian_mixture
 from xr21cm.samplers.proposal.gaussian_mixture import Mixture
 from xr21cm.samplers.weights import log_sum, tempered
@@ -28,7 +28,8 @@ _KEPT_SHARE = 0.4  # of the points, from one temperature to the next
 
 
 class Points(NamedTuple):
-    outer: Tensor  # (point, parameter), with a standard normal prior
+    outer: Tensor  # (point, parameter)
+    log_prior: Tensor
     log_likelihood: Tensor
     z: Tensor  # (point, dimension): the whole position that each stands for
 
@@ -68,7 +69,7 @@ def metropolis(
         leap = moved * (ends[0] - ends[1]) * jnp.exp(2.8 * uniform[3, :, None] - 2.5)
         new = evaluate(jnp.where(blind, x + leap, guided))
         new_logs = mixture.log_components(new.outer)
-        gain = power * (new.log_likelihood - points.log_likelihood) + log_prior(new.outer) - log_prior(x)
+        gain = power * (new.log_likelihood - points.log_likelihood) + new.log_prior - points.log_prior
         taken = gain + jnp.where(blind, 0, log_sum(logs) - log_sum(new_logs)) > jnp.log(uniform[4])
         points, logs = jax.vmap(either)(taken, (new, new_logs), (points, logs))
         rate = taken.mean(dtype=float)

@@ -57,22 +57,18 @@ def _settle_noise(
 
 
 def _bending(problem: Problem, z: Tensor, multipliers: Tensor) -> Array:
-    """Rows whose squares give the upward curvature that residuals which cannot be removed add to the cost.
+    """B: the upward curvature that residuals which cannot be removed add to the cost, along each parameter.
 
-    It outweighs the Jacobian's own curvature in the softer directions of resolved or badly fitted data.
+    It outweighs the Jacobian's own in the softer directions of resolved or badly fitted data. The sums of the
+    Hessian's rows stand for its diagonal, and are the whole of it where each region has one parameter.
     """
-    free, inner = problem.dimension - problem.noise, problem.inner
-    if not inner:
-        return jnp.zeros((0, free))
-    held = problem.hold(z)
+    held, inner = problem.hold(z), z[: problem.inner]
 
     def pulled(values: Array) -> Tensor:
         return multipliers @ jnp.concatenate(problem.misfits(problem.features(z, held, values)))
 
-    curvatures, directions = jnp.linalg.eigh(
-        jnp.nan_to_num(jax.hessian(pulled)(z[:inner])), symmetrize_input=False
-    )
-    return jnp.pad((directions * jnp.sqrt(jnp.maximum(curvatures, 0))).T, ((0, 0), (0, free - inner)))
+    sums = jax.jvp(jax.grad(pulled), (inner,), (jnp.ones_like(inner),))[1] if problem.inner else inner
+    return jnp.pad(jnp.nan_to_num(sums).clip(0), (0, problem.outer.stop - problem.inner))
 
 
 def _step(
@@ -96,8 +92,10 @@ def _step(
 
     start_cost = cost(here, x)
     stiffness = pull + state.damping * start_cost
-    bending = _bending(problem, z, after(log_likelihood, weights * state.floor))
-    factor = jnp.linalg.qr(jnp.vstack([jacobian, bending, jnp.sqrt(stiffness) * jnp.eye(free)]), mode="r")
+    bending = _bending(problem, z, weights * state.floor)
+    factor = jnp.linalg.qr(
+        jnp.vstack([jacobian, jnp.diag(after(log_likelihood, stiffness + bending) ** 0.5)]), mode="r"
+    )
     straight = -cho_solve((factor, False), here @ jacobian + pull * (x - anchor))
     straight *= jnp.minimum(1, _LONGEST_STEP / jnp.abs(straight).max(initial=0))
     expected = here + jacobian @ straight
@@ -110,7 +108,7 @@ def _step(
         return step - turn, jnp.where(new_cost < best_cost, step, best), jnp.fmin(new_cost, best_cost)
 
     _, step, end_cost = jax.lax.fori_loop(0, _CORRECTIONS, correct, (straight, 0 * x, start_cost))
-    promised = start_cost - cost(expected, x + straight) - ((bending @ straight) ** 2).sum()
+    promised = start_cost - cost(expected, x + straight) - bending @ straight**2
     quality = (start_cost - end_cost) / promised
     change = jnp.where((quality > 0.5) | (promised < 1e-5), 0.2, jnp.where(quality > 0.15, 1.0, 6.0))
     noise_gain = (((z - state.z)[free:] / noise_widths) ** 2).sum()

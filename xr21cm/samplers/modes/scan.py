@@ -67,10 +67,24 @@ def _scan(
 
     costs = jax.lax.map(lambda outer: cost(_residuals(problem, profile, outer)), draws, batch_size=batch)
     # Points that have a better neighbour come last, so that one basin does not take every start.
-    best = jnp.asarray(draws)[jnp.argsort(costs)[:1024]]
+    best = jnp.asarray(draws)[jax.lax.top_k(-costs.astype(jnp.float32), 1024)[1]]
     near = sum((column - column[:, None]) ** 2 for column in best.T) < _APART**2 * best.shape[1]
     chosen = jnp.argsort(jnp.tril(near, -1).any(axis=1))[:_BEST]
     return costs, *jax.lax.map(descend, jnp.vstack([best[chosen], starts]), batch_size=max(batch // 4, 1))
+
+
+def _starts(outer: int) -> int:
+    """Basins multiply with each parameter."""
+    return 8 * 2 ** int(np.clip(outer, 3, 5)) - _BEST
+
+
+def prepare_scan(problem: Problem, rows: int, batch: int) -> None:
+    """Start compiling."""
+    outer, jacobian = problem.outer.stop - problem.inner, np.zeros((rows, problem.inner))
+    profile = _Profile(np.zeros(problem.dimension), np.zeros(rows), jacobian, jacobian.T)
+    _scan.prepare(
+        problem, profile, np.zeros((_DRAWS, outer)), np.zeros((_starts(outer), outer)), Count(batch)
+    )
 
 
 def scan(
@@ -85,8 +99,8 @@ def scan(
     left, stiffness, right = np.linalg.svd(jacobian, full_matrices=False)
     profile = _Profile(mode, best.weights[0], jacobian, right.T * (stiffness / (1 + stiffness**2)) @ left.T)
     draws = rng.standard_normal((_DRAWS, mode[outer].size))
-    # Basins multiply with each parameter, and differ in few. So a start is a known mode, partly redrawn.
-    count = 8 * 2 ** int(np.clip(draws.shape[1], 3, 5)) - _BEST
+    # Basins differ in few parameters. So a start is a known mode, partly redrawn.
+    count = _starts(draws.shape[1])
     redrawn = rng.random(draws[:count].shape) < rng.uniform(0.2, 1, (count, 1))
     starts = np.where(redrawn, draws[:count], rng.choice(modes[:8, outer], count))
     costs, end_costs, ends = _scan(problem, profile, draws, starts, Count(batch))

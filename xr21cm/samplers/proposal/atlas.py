@@ -20,15 +20,9 @@ from xr21cm.samplers.proposal.chart import Chart, Coordinates, traverse
 from xr21cm.samplers.proposal.conditional import Conditional
 from xr21cm.samplers.proposal.cover import Patch, cover, traversed
 from xr21cm.samplers.proposal.gaussian_mixture import Mixture, from_moments
+from xr21cm.samplers.proposal.straightening import Straightening
 from xr21cm.samplers.target import MATTERS, STARTS, Target
-from xr21cm.samplers.weights import (
-    effective_size,
-    log_sum,
-    moments,
-    resampled,
-    systematic_counts,
-    thinned,
-)
+from xr21cm.samplers.weights import effective_size, log_sum, moments, resampled, systematic_counts, thinned
 
 _COMPONENTS = 12  # for the outer parameters on a chart
 _LOCAL_REACH = 0.3  # in z, within which a Gaussian is taken to follow the posterior
@@ -115,7 +109,7 @@ def _guesses(target: Target, z: Floats, weights: Floats) -> list[tuple[float, Mi
         spreads *= identity
         means[:, :outer], spreads[:, :outer, :outer] = tails.means, tails.roots @ tails.roots.mT
         found.append((0.25, from_moments(np.exp(tails.log_shares), means, spreads)))
-    if outer and target.modes and target.searchable:
+    if outer and target.modes and target.searchable and not target.problem.costly:
         # The heaviest points are where the last proposal fell short. There and at lesser modes, too few
         # points give a shape, but the Jacobian does.
         lesser = target.modes.z[target.modes.log_mass > target.modes.log_mass[0] - MATTERS][1:7]
@@ -132,7 +126,13 @@ def _outer_mixture(x: Floats, weights: Floats, peaks: Floats, rng: np.random.Gen
 
 
 def fit_atlas(
-    target: Target, rows: Floats, z: Floats, weights: Floats, most_charts: int, outer: Mixture | None = None
+    target: Target,
+    rows: Floats,
+    z: Floats,
+    weights: Floats,
+    most_charts: int,
+    outer: Mixture | None = None,
+    straightening: Straightening | None = None,
 ) -> Atlas:
     """An Atlas for weighted points of the posterior, which may reuse a mixture for the outer parameters."""
     rng, inner, guesses = target.rng, target.problem.inner, _guesses(target, z, weights)
@@ -150,7 +150,7 @@ def fit_atlas(
         found = conditional.fit(w[kept], weights[kept], mixture, seeds, patch.variances, rng)
         return found._replace(inner=found.inner._replace(log_shares=found.inner.log_shares + np.log(share)))
 
-    patches = cover(target, rows, z, weights, most_charts)
+    patches = [patch.bent(straightening) for patch in cover(target, rows, z, weights, most_charts)]
     memberships = np.array([patch.reached for patch in patches], dtype=float)
     for _ in range(1 if len(patches) == 1 else 2):
         memberships *= weights / np.maximum(memberships.sum(axis=0), 1e-300)

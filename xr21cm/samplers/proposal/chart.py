@@ -16,20 +16,23 @@ from numpy.typing import NDArray
 
 from xr21cm.samplers.compiling import compiled
 from xr21cm.samplers.problem import Problem, Tensor
+from xr21cm.samplers.proposal.straightening import Straightening, unbent
 
-MAX_STEPS = 6
+MAX_STEPS = 4
 _REACH = 6.0  # deviations from a chart's solution, beyond which a point is off the chart
 
 
 class Chart(NamedTuple):
     anchor: Tensor  # (inner,) a point on the sheet
     basis: Tensor  # (inner, inner) directions in columns, stiffest first
-    shear: Tensor  # (inner, row): how the inner parameters follow what the outer ones do to the rows
     guess: (
         Tensor  # (solved, 1 + dimension): the first estimate, linear in the coordinates that are not solved
     )
     active: Tensor  # (MAX_STEPS + 1, solved): the directions that each step solves for
     steps: Tensor
+    # A costly model's parameters are straightened, and the origin follows what they do to the rows.
+    outer: Straightening | None
+    shear: Tensor | None  # (inner, row)
 
 
 def unsolved(problem: Problem, rows: int, firm: int = 0) -> Chart:
@@ -37,7 +40,8 @@ def unsolved(problem: Problem, rows: int, firm: int = 0) -> Chart:
     inner = problem.inner
     solved = min(inner, max(10, 4 * -(-firm // 4))) if rows else 0
     guess, active = np.zeros((solved, problem.dimension + 1)), np.zeros((MAX_STEPS + 1, solved), bool)
-    return Chart(np.zeros(inner), np.eye(inner), np.zeros((inner, rows)), guess, active, np.array(0))
+    costly = (unbent(problem), np.zeros((inner, rows))) if problem.costly else (None, None)
+    return Chart(np.zeros(inner), np.eye(inner), guess, active, np.array(0), *costly)
 
 
 class Projection(NamedTuple):
@@ -68,6 +72,15 @@ class Coordinates(NamedTuple):
     log_stretch: Tensor  # ln |dw / dz|
 
 
+def straightened(chart: Chart, z: Tensor) -> Coordinates:
+    """The coordinates of (..., dimension) points before any inner parameter is solved for."""
+    xp, inner = z.__array_namespace__(), len(chart.anchor)
+    if chart.outer is None:
+        return Coordinates(z, z, xp.zeros(z.shape[:-1]))
+    w, log_stretch = chart.outer.to_w(z[..., inner:])
+    return Coordinates(z, xp.concatenate([z[..., :inner], w], axis=-1), log_stretch)
+
+
 def reached(chart: Chart, at: Coordinates) -> NDArray[np.bool_]:
     """Which of the points lie on the chart."""
     xp = at.w.__array_namespace__()
@@ -78,14 +91,16 @@ def reached(chart: Chart, at: Coordinates) -> NDArray[np.bool_]:
 def transform(
     problem: Problem, projection: Projection, chart: Chart, point: Tensor, held: Any, to_z: bool
 ) -> Coordinates:
-    """Both coordinates of a `point`, which is given as w if `to_z` and as z otherwise."""
-    inner, solved = problem.inner, len(chart.guess)
+    """Both coordinates of a `point`, whose inner entries are given as w if `to_z`. The rest are z."""
+    inner, solved, straight = problem.inner, len(chart.guess), straightened(chart, point)
     if not solved:
-        return Coordinates(point, point, jnp.zeros(()))
-    origin = chart.anchor - chart.shear @ projection(problem.features(point, held, chart.anchor))
+        return straight
+    origin = chart.anchor
+    if chart.shear is not None:
+        origin -= chart.shear @ projection(problem.features(point, held, chart.anchor))
     given = jnp.where(to_z, point[:inner], (point[:inner] - origin) @ chart.basis)
     stiff, directions = chart.active[0], chart.basis[:, :solved]
-    soft = jnp.concatenate([jnp.where(stiff, 0, given[:solved]), given[solved:], point[inner:]])
+    soft = jnp.concatenate([jnp.where(stiff, 0, given[:solved]), given[solved:], straight.w[inner:]])
     base = origin + chart.basis @ soft[:inner]
 
     def rows_at(position: Tensor) -> tuple[Tensor, Tensor]:
@@ -94,7 +109,7 @@ def transform(
     def step(number: Tensor, carried: tuple[Tensor, Tensor, Tensor]) -> tuple[Tensor, Tensor, Tensor]:
         position, deviations, log_stretch = carried
         active, released = chart.active[number], chart.active[number] & ~chart.active[number + 1]
-        jacobian, rows = jax.jacfwd(rows_at, has_aux=True)(position)
+        jacobian, rows = jax.jacrev(rows_at, has_aux=True)(position)
         jacobian = jnp.where(active, jacobian, 0)
         gram = jacobian.T @ jacobian
         lower = jnp.linalg.cholesky(gram + jnp.diag(1 + 1e-13 * jnp.diag(gram)), symmetrize_input=False)
@@ -111,7 +126,7 @@ def transform(
 
     first = jnp.where(stiff, chart.guess[:, 0] + chart.guess[:, 1:] @ soft, 0)
     position, deviations, log_stretch = jax.lax.fori_loop(
-        0, chart.steps, step, (first, 0 * first, jnp.zeros(()))
+        0, chart.steps, step, (first, 0 * first, straight.log_stretch)
     )
     z = jnp.where(to_z, jnp.concatenate([base + directions @ position, point[inner:]]), point)
     return Coordinates(z, soft.at[:solved].add(deviations), log_stretch)
@@ -121,9 +136,14 @@ def visit(
     problem: Problem, projection: Projection, chart: Chart, point: Tensor, to_z: bool
 ) -> tuple[Coordinates, Tensor]:
     """`transform`, with the log-likelihood."""
-    # The outer parameters are the same in both coordinates.
+    outside: Tensor | bool = False
+    if chart.outer is not None:
+        z, outside = chart.outer.to_z(point[problem.inner :])
+        point = jnp.where(to_z, jnp.append(point[: problem.inner], z), point)
     held = problem.hold(point)
     at = transform(problem, projection, chart, point, held, to_z)
+    # An infinite density of the proposal leaves a point beyond a wall no weight.
+    at = at._replace(log_stretch=jnp.where(to_z & outside, jnp.inf, at.log_stretch))
     return at, problem.log_likelihood(at.z, problem.residuals(at.z, held))
 
 

@@ -8,12 +8,18 @@ from numpy.typing import NDArray
 
 from xr21cm.core.quantities import Floats
 from xr21cm.samplers.compiling import in_batches
-from xr21cm.samplers.proposal.chart import MAX_STEPS, Chart, Coordinates, reached, traverse, unsolved
-from xr21cm.samplers.target import STARTS, Target
-from xr21cm.samplers.weights import (
-    moments,
-    resampled,
+from xr21cm.samplers.proposal.chart import (
+    MAX_STEPS,
+    Chart,
+    Coordinates,
+    reached,
+    straightened,
+    traverse,
+    unsolved,
 )
+from xr21cm.samplers.proposal.straightening import Straightening
+from xr21cm.samplers.target import STARTS, Target
+from xr21cm.samplers.weights import moments, resampled
 
 _FIRM = 12.0  # a direction pinned this many times tighter than its prior is solved for
 
@@ -34,6 +40,12 @@ class Patch(NamedTuple):
     reached: NDArray[np.bool_]
     variances: Floats  # a rough guess, for the inner coordinates
 
+    def bent(self, outer: Straightening | None) -> "Patch":
+        """This with other coordinates for a costly model's parameters. They keep its volume."""
+        chart, inner = self.chart._replace(outer=outer), len(self.variances)
+        w = np.hstack([self.at.w[:, :inner], straightened(chart, self.at.z).w[:, inner:]])
+        return self._replace(chart=chart, at=self.at._replace(w=w))
+
 
 def _schedule(stiffness: Floats, threshold: float, solved: int) -> NDArray[np.bool_]:
     """Which directions each step solves for: first all those over `threshold`, then only the stiffest.
@@ -43,8 +55,7 @@ def _schedule(stiffness: Floats, threshold: float, solved: int) -> NDArray[np.bo
     """
     firm = min(int((stiffness > threshold).sum()), solved)
     stiff = min(int((stiffness > np.sqrt(stiffness[0])).sum()), firm)
-    counts = [firm] * 3 + [stiff] * (2 if stiff < firm else 1)
-    return np.arange(solved) < np.array(counts + [0] * (MAX_STEPS + 1 - len(counts)))[:, None]
+    return np.arange(solved) < np.array([firm] * (MAX_STEPS - 1) + [stiff, 0])[:, None]
 
 
 def _best_chart(target: Target, rows: Floats, plain: Chart, stiffness: Floats, members: Floats) -> Chart:
@@ -81,7 +92,7 @@ def _patch(target: Target, rows: Floats, z: Floats, weights: Floats) -> Patch:
     mean, covariance = moments(z, weights)
     if not (inner and len(rows)):
         flat, variances = unsolved(target.problem, len(rows)), np.diag(covariance)[:inner] + 1e-12
-        return Patch(flat, Coordinates(z, z, np.zeros(len(z))), np.ones(len(z), bool), variances)
+        return Patch(flat, straightened(flat, z), np.ones(len(z), bool), variances)
     sample = resampled(z, weights, STARTS, target.rng)
     slopes = target.slopes(sample)
     jacobians = slopes.jacobian[..., :inner] / np.maximum(slopes.weights, 1e-300)[..., None]
@@ -92,7 +103,7 @@ def _patch(target: Target, rows: Floats, z: Floats, weights: Floats) -> Patch:
     stiffness = np.exp(np.log(stiffness + 1e-30).mean(axis=0))
     anchor = sample[np.argmin(((sample - mean) ** 2).sum(axis=1)), :inner]
     plain = unsolved(target.problem, len(rows), int((stiffness > _FIRM).sum()))
-    plain = plain._replace(anchor=anchor, basis=basis.copy(), shear=shear)
+    plain = plain._replace(anchor=anchor, basis=basis.copy(), shear=shear if target.problem.costly else None)
     members = resampled(z, weights, 384, target.rng)
     chart = _best_chart(target, rows, plain, stiffness, members)
     at = traversed(target, rows, chart, z, to_z=False)[0]
