@@ -68,7 +68,9 @@ def test_the_edges_come_from_the_mean_importance(antennas, fitted):
 
 def test_each_antenna_has_independent_null_noise_at_its_own_level(models, fitted):
     with pytest.warns(xr21cm.ConvergenceWarning):
-        result = xr21cm.validate([models[0]] * 2, noise_level=[0.01, 0.3], null_draws=10, **OPTIONS)
+        result = xr21cm.validate(
+            [models[0]] * 2, noise_level=[0.01, 0.3], null_draws=10, sampler="importance", **OPTIONS
+        )
     assert result.status == "failed"
     nulls = [data for data in fitted if "true_amplitude" not in data[0]]
     noise = np.hstack([[ds.antenna_temperature - ds.foreground_temperature for ds in data] for data in nulls])

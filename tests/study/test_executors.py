@@ -13,6 +13,7 @@ import xarray as xr
 
 from xr21cm.study import running
 from xr21cm.study.executors import Executor
+from xr21cm.study.jobs import failure
 
 
 def make_jobs(count, killer=None):
@@ -22,6 +23,7 @@ def make_jobs(count, killer=None):
         key: str
         shape: int
         kills: bool
+        failed = staticmethod(failure)
 
         def __call__(self):
             time.sleep(0.05)

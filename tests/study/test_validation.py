@@ -6,10 +6,12 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import xr21cm
+from xr21cm.components.measurement import measure
 from xr21cm.fitting.options import model_options
+from xr21cm.study.jobs import Plan
 from xr21cm.study.null import null_data
 from xr21cm.study.residuals import residual_quantile
-from xr21cm.study.validation import judge, wording
+from xr21cm.study.validation import bayes_factors, judge, wording
 
 
 def test_null_bayes_factor_of_the_reference_pair(shared):
@@ -103,3 +105,12 @@ def test_what_validation_cannot_use_is_refused_before_any_fit(observation):
     for data, options, message in cases:
         with pytest.raises(xr21cm.InputError, match=message):
             data.reach.validate(**options)
+
+
+def test_draws_that_share_their_work_agree_with_separate_fits(observation):
+    ds = measure(observation.reach.partition("linear", 3).reach.kernel()).ds.drop_dims("pixel")
+    plan = Plan(precision=0.05)
+    shared, errors = bayes_factors([job() for job in plan.nulls([ds], "", range(2, 7))])
+    alone, _ = bayes_factors([job() for draw in range(2, 7) for job in plan.pair([ds], "", draw)])
+    assert np.ptp(alone) > 1 and errors.max() < 0.15
+    np.testing.assert_allclose(shared, alone, atol=0.3)

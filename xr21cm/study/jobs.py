@@ -10,20 +10,26 @@ from pathlib import Path
 from typing import Any
 
 import cloudpickle
+import jax
 import numpy as np
 import xarray as xr
 
 from xr21cm.components import catalogue
 from xr21cm.core.antennas import each_antenna, together
 from xr21cm.core.errors import ConvergenceWarning, InputError, MisfitWarning, whole_number
+from xr21cm.core.threads import one_blas_thread
 from xr21cm.fitting.astrophysics import implied_model
 from xr21cm.fitting.fit import fit, fit_model
 from xr21cm.fitting.goodness import is_correlated, kept_weights
+from xr21cm.fitting.marginal import has_beam_modes
 from xr21cm.fitting.model import build_model, model_for
 from xr21cm.fitting.options import ModelOptions, model_options
 from xr21cm.forward.budget import has_budget
 from xr21cm.models.priors import prior_choice
 from xr21cm.samplers.driver import check_sampler
+from xr21cm.samplers.evidence.related import evidences
+from xr21cm.samplers.problem import Problem
+from xr21cm.samplers.target import Target
 from xr21cm.spectra import averaging
 from xr21cm.study.antennas import Antennas, blaming_antenna
 from xr21cm.study.null import null_data
@@ -33,6 +39,8 @@ from xr21cm.study.worlds import WORLDS, NullWorlds, null_worlds
 
 PRECISION = 0.035  # for each fit, so that a Bayes factor is good to 0.05
 CURVES = 256
+_SHARED = 50  # the most draws of noise in one job
+_EVIDENCE = ["log_evidence", "log_evidence_error"]
 BAND_LEVELS = (0.02275, 0.15866, 0.5, 0.84134, 0.97725)
 
 
@@ -49,6 +57,7 @@ class Job:
     whole: bool
     worlds: int = 0  # of the null test, which under an error budget is part of the fit of the data
     typical: bool = False  # whether null data have typical noise, and not a draw
+    shared: range | None = None  # several draws, from `null_draw` on, that share their work
 
     @property
     def shape(self) -> tuple[int, bool]:
@@ -57,9 +66,42 @@ class Job:
 
     def __call__(self) -> xr.Dataset:
         try:
-            return self._fit()
+            return self._fit() if self.shared is None else self._evidences(self.shared)
         except (Exception, SystemExit) as error:
-            return failure(f"{type(error).__name__}: {error}")
+            return self.failed(f"{type(error).__name__}: {error}")
+
+    def failed(self, reason: str) -> xr.Dataset:
+        """What stands in for its result."""
+        missing = failure(reason)
+        if self.shared is None:
+            return missing
+        return missing.assign(missing[_EVIDENCE].expand_dims(null_draw=len(self.shared)))
+
+    def _evidences(self, draws: range) -> xr.Dataset:
+        """ln Z of each draw. One that typical noise does not stand in for well gets a fit of its own."""
+        sampling, model = cloudpickle.loads(self.packed)
+        model |= implied_model(self.antennas, model)
+        options, rng = model_options(**model), np.random.default_rng([self.seed, self.with_signal, draws[0]])
+        keywords = model if self.with_signal else _without_signal(self.antennas, model)
+
+        def problem(draw: int, typical: bool = False) -> Problem:
+            return model_for(_nulls(self.antennas, options, self.seed, draw, typical), keywords).problem
+
+        # Their mean is as precise as one fit.
+        precision = sampling["precision"] * len(draws) ** 0.5
+        with jax.enable_x64(True), one_blas_thread():
+            found = evidences(Target(problem(0, True), rng), map(problem, draws), precision)
+        faults = []
+        for position in np.flatnonzero(np.isnan(found[:, 0])):
+            own = replace(self, null_draw=draws[position])._fit()
+            found[position] = own[_EVIDENCE].to_dataarray()
+            faults += [own.attrs["faults"]] * (not own.converged)
+        result = xr.Dataset(
+            {name: ("null_draw", each) for name, each in zip(_EVIDENCE, found.T, strict=True)}
+        )
+        return result.assign(converged=np.int8(not faults)).assign_attrs(
+            faults="; ".join(dict.fromkeys(faults))
+        )
 
     def _fit(self) -> xr.Dataset:
         sampling, model = cloudpickle.loads(self.packed)
@@ -115,7 +157,7 @@ def _nulls(
 
 def failure(reason: str) -> xr.Dataset:
     """What stands in for a fit that gave no result."""
-    missing = dict.fromkeys(["log_evidence", "log_evidence_error", "max_log_likelihood"], np.nan)
+    missing = dict.fromkeys([*_EVIDENCE, "max_log_likelihood"], np.nan)
     return xr.Dataset({**missing, "converged": np.int8(0)}, attrs={"faults": reason, "failed": 1})
 
 
@@ -145,7 +187,7 @@ def mean_residual(posterior: xr.Dataset) -> xr.Dataset:
 def _digest(posterior: xr.Dataset, options: ModelOptions, main: bool) -> xr.Dataset:
     quantile = residual_quantile(posterior, options.noise) if main else np.nan
     posterior = posterior.reset_coords(drop=True)
-    kept = posterior[["log_evidence", "log_evidence_error", "max_log_likelihood", "converged"]]
+    kept = posterior[[*_EVIDENCE, "max_log_likelihood", "converged"]]
     if "beta" in posterior:
         kept = kept.assign(beta_mean=posterior.beta.mean("draw"), beta_sd=posterior.beta.std("draw"))
     kept = kept.assign(together([_spectra(ds, main) for ds in each_antenna(posterior)]).data_vars)
@@ -255,8 +297,21 @@ class Plan:
             for with_signal in (True, False)
         ]
 
+    def nulls(self, antennas: Antennas, name: str, draws: range) -> list[Job]:
+        """Pairs of jobs that give the evidences of these `draws` of noise."""
+        size = 1
+        if len(draws) > 1 and self._sampling["sampler"] == "auto":
+            model = model_for(antennas, self._model)
+            size = 1 if model.problem.costly or has_beam_modes(model) else _SHARED
+        runs = [draws[start : start + size] for start in range(0, len(draws), size)]
+        return [
+            replace(job, key=fingerprint([job.key, len(own)]), shared=own) if len(own) > 1 else job
+            for own in runs
+            for job in self.pair(antennas, name, own[0])
+        ]
+
     def jobs(self, antennas: Antennas, name: str, null_draws: int | None, whole: bool = False) -> list[Job]:
-        """The pair of fits to the data, then a pair for each set of null data, if the first has no worlds."""
+        """The pair of fits to the data, then those to null data, if the first has no worlds."""
         count = None if null_draws is None else whole_number("null_draws", null_draws)
         main, plain = self.pair(antennas, name, None, whole)
         if any(map(has_budget, antennas)):
@@ -267,4 +322,4 @@ class Plan:
                 plain,
                 *(replace(job, typical=True) for job in self.pair(antennas, f"{name} typical", 0)),
             ]
-        return [main, plain, *(job for k in range(count) for job in self.pair(antennas, name, k))]
+        return [main, plain, *self.pair(antennas, name, 0), *self.nulls(antennas, name, range(1, count))]

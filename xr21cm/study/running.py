@@ -14,7 +14,7 @@ from tqdm import tqdm
 from xr21cm.core.errors import whole_number
 from xr21cm.io.files import PathLike
 from xr21cm.study.executors import Executor, executor_for
-from xr21cm.study.jobs import Job, failure
+from xr21cm.study.jobs import Job
 from xr21cm.study.store import Store
 
 _SETTLING_FITS = 8  # fits that share compiled code end in bursts, so fewer give no rate
@@ -80,7 +80,9 @@ def run_jobs(
                 # A death takes innocent jobs with it, so each suspect is tried again on its own.
                 for suspect in _execute(waiting, executor, deliver):
                     if _execute([suspect], executor, deliver):
-                        deliver(suspect, failure("it kept killing its worker, perhaps for lack of memory"))
+                        deliver(
+                            suspect, suspect.failed("it kept killing its worker, perhaps for lack of memory")
+                        )
     return [results[job.key] for job in jobs]
 
 

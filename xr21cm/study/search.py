@@ -117,7 +117,7 @@ def search_partition(
     tokens = [plan.token([model]) for model in models]
 
     def null_test(chosen: Sequence[int], draws: range) -> Floats:
-        jobs = [job for k in chosen for draw in draws for job in plan.pair([models[k]], tokens[k], draw)]
+        jobs = [job for k in chosen for job in plan.nulls([models[k]], tokens[k], draws)]
         results = run_jobs(jobs, store, workers, progress)
         if failed := next((each for each in results if "failed" in each.attrs), None):
             raise InputError(f"A fit of the search failed: {failed.attrs['faults']}")

@@ -67,6 +67,7 @@ def validate(
         Under an error budget, the number of worlds with no signal that are drawn from it and fitted: 100 by
         default. With an exact sky and instrument, the number of draws of noise, on whose median the verdict
         rests. The default is then one set of typical noise, which holds no luck, and 1 is the paper's method.
+        Draws share their work, and each ln Z is then good to 0.1 or better.
     store
         A folder that keeps each finished fit, so that a rerun picks up from there.
     workers
@@ -134,9 +135,12 @@ def wording(log_bayes: float) -> str:
 
 
 def bayes_factors(pairs: Sequence[xr.Dataset]) -> tuple[Floats, Floats]:
-    """ln B and its error for fits that alternate with and without the signal."""
-    values = np.array([[float(each.log_evidence), float(each.log_evidence_error)] for each in pairs])
-    return values[::2, 0] - values[1::2, 0], np.hypot(values[::2, 1], values[1::2, 1])
+    """ln B and its error for fits, or sets of them, that alternate with and without the signal."""
+    signal, plain = (
+        np.hstack([np.vstack([each.log_evidence, each.log_evidence_error]) for each in pairs[k::2]])
+        for k in range(2)
+    )
+    return signal[0] - plain[0], np.hypot(signal[1], plain[1])
 
 
 def median_with_error(values: Floats, errors: Floats) -> tuple[float, float]:
