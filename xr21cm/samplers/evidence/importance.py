@@ -106,14 +106,18 @@ def refine(
     chains: Chains, atlas: Atlas, precision: float, effort: Effort, report: Callable[[str], None]
 ) -> Outcome:
     """Sample from settled chains and a first proposal."""
-    target = chains.target
+    target, before = chains.target, -np.inf
     for number in range(_STAGES):
         played, found, independent, short, finished = _stage(chains, atlas, number, precision, report)
         kept = found.weights > 1e-4 / found.weights.size
         z, weights = np.asarray(played.z)[kept], found.weights[kept] / found.weights[kept].sum()
-        if finished or number == _STAGES - 1:
+        # Chains that may lag are done only once a new proposal finds no more evidence.
+        lag = chains.pace.lag * (1 - found.overlap) ** 2
+        if (
+            finished and min(lag / 3, found.log_evidence - before) < max(precision, 0.03)
+        ) or number == _STAGES - 1:
             break
-        atlas = chains.atlas(z, weights, effort.charts)
+        atlas, before = chains.atlas(z, weights, effort.charts), found.log_evidence
     doubts = _doubts(found, precision)
     faults = list(doubts)
     if found.error > precision or short > 5:
@@ -130,7 +134,7 @@ def refine(
         "stages": number + 1,
     }
     # A lag that all chains share is not in their scatter. It lasts one correlation time of the run.
-    lag = chains.pace.lag * (1 - found.overlap) ** 2 * min(effort.chains / independent, 1)
+    lag *= min(effort.chains / independent, 1)
     error = float(np.linalg.norm([found.error, *doubts.values(), lag]))
     log_likelihood = np.asarray(played.log_likelihood)[kept]
     run = Run("importance", z, log_likelihood, weights, found.log_evidence, error, diagnostics, tuple(faults))
