@@ -12,12 +12,13 @@ from xr21cm.fitting.antenna import Antenna
 from xr21cm.fitting.model import Model
 from xr21cm.models.beam_marginal import BeamMarginal, BeamModel
 from xr21cm.samplers.compiling import compiled
-from xr21cm.samplers.evidence.reweighting import POINTS, reweighted, thinned
+from xr21cm.samplers.evidence.reweighting import reweighted, thinned
 from xr21cm.samplers.problem import Problem, log_prior
 from xr21cm.samplers.result import Run
 from xr21cm.samplers.target import STARTS, Target
 
 _MOST_ROUNDS = 8
+_POINTS = 1536  # at which the exact likelihood is found
 _SETTLED = 0.05  # nats between the two likelihoods at the best point
 
 
@@ -47,9 +48,7 @@ def has_beam_modes(model: Model) -> bool:
 
 
 def _targets(problem: Problem, rng: np.random.Generator) -> _ExactTarget:
-    blocks = (
-        replace(each, exact=False) if isinstance(each, BeamMarginal) else each for each in problem.blocks
-    )
+    blocks = (each.frozen() if isinstance(each, BeamMarginal) else each for each in problem.blocks)
     return _ExactTarget(problem, Target(replace(problem, blocks=tuple(blocks)), rng))
 
 
@@ -90,5 +89,5 @@ def sample_marginal(
     model = replace(model, problem=target.problem)
     run = sample(target.frozen)
     target.calls += target.frozen.calls
-    exact, _ = reweighted(thinned(run, POINTS, rng), target.log_likelihoods)
+    exact, _ = reweighted(thinned(run, _POINTS, rng), target.log_likelihoods)
     return model, target, exact or sample(target)

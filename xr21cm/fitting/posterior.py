@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import xarray as xr
 from scipy.special import ndtr
@@ -21,7 +22,7 @@ from xr21cm.samplers.result import Run
 from xr21cm.samplers.target import Target
 from xr21cm.samplers.weights import effective_size, remoteness, systematic_counts
 
-DRAWS = 4095  # with the best point, a whole number of batches
+DRAWS = 4095
 MAX_POINTS = 20_000
 _SHARED_DIMS = {"draw", "region", "amplitude_region", "bound", "pixel", "sky_mode", "sky_freq"}
 
@@ -32,18 +33,18 @@ def _values(problem: Problem, z: Any) -> dict[str, Any]:
 
 
 @compiled
-def _derived(problem: Problem, z: Any) -> tuple[list[dict[str, Any]], Any]:
-    """What each block keeps of every point, and the features of the first point."""
+def _derived(problem: Problem, points: Any) -> tuple[list[dict[str, Any]], Any]:
+    """What each block keeps of every point, and the features of the first. A point is its weight, then z."""
 
     def one(z: Any) -> tuple[list[dict[str, Any]], Any]:
         values, features = problem.values(z), problem.features(z, problem.hold(z))
         blocks = zip(problem.blocks, features, problem.misfits(features), strict=True)
         return [block.derived(values, own, misfit) for block, own, misfit in blocks], features
 
-    derived, features = jax.vmap(one)(z)
+    derived, features = jax.vmap(one)(points[:, 1:])
     derived = [
         {
-            name: each.mean(0, keepdims=True) if name.startswith("mean_") else each
+            name: jnp.tensordot(points[None, :, 0], each, 1) if name.startswith("mean_") else each
             for name, each in own.items()
         }
         for own in derived
@@ -93,8 +94,7 @@ def _described(model: Model, derived: list[dict[str, Floats]], features: Any) ->
     parts, described = [], []
     own_truths = {f"true_{each.name}" for each in model.parameters if each.owner is not None}
     for part, draws, own in zip(model.parts, derived, features, strict=True):
-        kept = {name: each.mean(0) if name.startswith("mean_") else each[1:] for name, each in draws.items()}
-        found = part.describe(kept, jax.tree.map(lambda x: x[0], own))
+        found = part.describe(draws, jax.tree.map(lambda x: x[0], own))
         described += found if isinstance(found, list) else [(part.owner, found)]
     for owner, unlabelled in described:
         ds = label(unlabelled)
@@ -160,15 +160,25 @@ def _draws(problem: Problem, run: Run, rng: np.random.Generator) -> Any:
     return rng.permutation(order[np.searchsorted(shares, shares[-1] * (np.arange(DRAWS) + 0.5) / DRAWS)])
 
 
+def _at_draws(target: Target, best: Floats, z: Floats, chosen: Any) -> tuple[list[dict[str, Floats]], Any]:
+    """`_derived` for the `chosen` of `z`, each distinct one computed once, and the features of the `best`."""
+    distinct, places, counts = np.unique(chosen, return_inverse=True, return_counts=True)
+    points = np.tile(np.append(0, best), (target.batch * (1 + len(distinct) // target.batch), 1))
+    points[1 : 1 + len(distinct)] = np.column_stack([counts / DRAWS, z[distinct]])
+    derived, features = in_batches(partial(_derived.launch, target.problem), points, target.batch)
+    return [
+        {name: each.sum(0) if name.startswith("mean_") else each[1 + places] for name, each in own.items()}
+        for own in derived
+    ], features
+
+
 def posterior_dataset(model: Model, target: Target, run: Run) -> xr.Dataset:
     """Equal-weight draws, the weighted points, the evidence, the best fit and the data."""
     problem, rng = model.problem, target.rng
     best, max_log_likelihood = target.maximum(run.z, run.log_likelihood)
     chosen = _draws(problem, run, rng)
     values = in_batches(partial(_values.launch, problem), np.vstack([run.z, best]), 4096)
-    derived, features = in_batches(
-        partial(_derived.launch, problem), np.vstack([best, run.z[chosen]]), target.batch
-    )
+    derived, features = _at_draws(target, best, run.z, chosen)
     draws = _parameter_variables(model, {key: each[chosen] for key, each in values.items()})
     points = _points(model, run, {key: each[:-1] for key, each in values.items()}, rng)
     found = {

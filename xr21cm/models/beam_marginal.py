@@ -6,7 +6,7 @@ a hundredth as much. Its residuals guide the samplers.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -18,6 +18,7 @@ from jax.scipy.linalg import solve_triangular
 
 from xr21cm.core.quantities import Floats
 from xr21cm.models.likelihood import Spectra, model_spectra, spectra_block, weighted
+from xr21cm.models.linear_marginal import compressed
 from xr21cm.models.noise import GaussianNoise, MarginalNoise
 from xr21cm.models.terms import Term, Variation, member_spectra
 from xr21cm.samplers.problem import Block, Values, static
@@ -72,6 +73,12 @@ class BeamMarginal:
     folded: Any  # the z that the terms of `spectra` include
     frozen_shift: Any  # the frozen H times that z
     exact: bool = static(default=True)
+
+    def frozen(self) -> Block:
+        """The likelihood with H frozen."""
+        spectra, shift, directions = jax.device_get((self.spectra, self.frozen_shift, self.directions))
+        plain = replace(spectra, target=spectra.target + shift, noise=self.noise)
+        return jax.device_put(compressed(plain, directions[None])) or replace(self, exact=False)
 
     def hold(self, values: Values) -> Any:
         return self.spectra.hold(values)

@@ -87,7 +87,7 @@ class LinearModel:
         self.svd = np.linalg.svd(self._grouped(weighted(self.design, self.root)), full_matrices=False)
         plain = spectra_block(data, weight, terms, noise, compress=False)
         plain = replace(plain, noise=MarginalNoise(noise, self.svd.S.ravel()))
-        self.block: Block = _compressed(plain, self.svd.U) or _RotatedSpectra(
+        self.block: Block = compressed(plain, self.svd.U) or _RotatedSpectra(
             **vars(plain), directions=self.svd.U
         )
 
@@ -101,7 +101,7 @@ class LinearModel:
         return others + (self._grouped(self.design) @ coefficients).swapaxes(0, 1).reshape(others.shape)
 
 
-def _compressed(plain: Spectra, directions: Floats) -> Spectra | None:
+def compressed(plain: Spectra, directions: Floats) -> Spectra | None:
     """`plain`, rotated, with the rows that only noise fills cut to one for each feature, if that pays."""
     widths = [_width(response) for response in plain.responses]
     if plain.target.size * sum(widths) > _MOST_DENSE_VALUES or plain.target.size < 2 * sum(widths):
