@@ -8,9 +8,11 @@ CASES is a folder with evidence.csv, and a Dataset in evidence/ for each of its 
 """
 
 import argparse
+import os
 import runpy
 import subprocess
 import sys
+import tempfile
 import time
 import warnings
 from multiprocessing import TimeoutError as PoolTimeoutError
@@ -25,7 +27,7 @@ import xr21cm
 
 HERE = Path(__file__).parent
 TEN, SIXTEEN = (f"spiral_down_recursive{n}_signal_fit21" for n in (10, 16))
-FRESH = "import sys, xarray, xr21cm; xarray.load_dataset(sys.argv[1]).reach.fit()"
+FRESH = "import sys, xarray, xr21cm; xarray.load_dataset(sys.argv[1]).reach.fit(priors='paper')"
 
 
 def timed(function, *args, **options):
@@ -37,7 +39,7 @@ def accuracy(cases, reference, args):
     for path in sorted(cases.glob("*.nc")):
         ds = xr.load_dataset(path)
         runs = [
-            timed(ds.reach.fit, signal=ds.fit_signal, sampler=args.sampler, seed=seed)
+            timed(ds.reach.fit, signal=ds.fit_signal, sampler=args.sampler, seed=seed, priors="paper")
             for seed in range(args.seeds)
         ]
         fits = [fit for fit, _ in runs]
@@ -56,11 +58,11 @@ def accuracy(cases, reference, args):
 
 
 def speed(cases, reference, args):
-    def warm(name, repeats, **options):
+    def warm(name, repeats, priors="paper", **options):
         ds = xr.load_dataset(cases / f"{name}.nc")
-        runs = [timed(ds.reach.fit, seed=seed, **options) for seed in range(repeats + 1)][1:]
+        runs = [timed(ds.reach.fit, seed=seed, priors=priors, **options) for seed in range(repeats + 1)][1:]
         seconds, fit = np.median([each for _, each in runs]), runs[-1][0]
-        print(f"{name} {options}: {fit.log_evidence:.2f} +- {fit.log_evidence_error:.2f} in {seconds:.2f} s")
+        print(f"{name} {options}: {fit.log_evidence:.2f} +- {fit.log_evidence_error:.2f} in {seconds:.3f} s")
         return seconds
 
     path = cases / f"{TEN}.nc"
@@ -68,12 +70,14 @@ def speed(cases, reference, args):
     log_evidence, stock = map(float, output.split())
     print(f"reference {reference.log_evidence[TEN]}")
     print(f"stock BlackJAX: {log_evidence:.2f} in {stock:.1f} s, or {stock_fresh:.1f} s as a fresh process")
-    fresh = np.median(
-        [timed(subprocess.check_call, [sys.executable, "-c", FRESH, path])[1] for _ in range(3)]
-    )
-    print(f"default fit as a fresh process: {fresh:.1f} s, {stock_fresh / fresh:.1f} times faster")
+    with tempfile.TemporaryDirectory() as folder:
+        for what, cache in ("no cache", ""), ("the cache warm", folder):
+            command, env = [sys.executable, "-c", FRESH, path], os.environ | {"XR21CM_CACHE": cache}
+            fresh = np.median([timed(subprocess.check_call, command, env=env)[1] for _ in range(3)])
+            print(f"a fresh process with {what}: {fresh:.2f} s, {stock_fresh / fresh:.1f} times faster")
     ten, sixteen = warm(TEN, 7), warm(SIXTEEN, 7)
     print(f"compiled, {stock / ten:.0f} times faster; 16 regions cost {sixteen / ten:.1f} times as much")
+    print(f"under the default priors, {stock / warm(TEN, 7, None):.0f} times faster")
     warm(TEN, 1, sampler="nested")
     with warnings.catch_warnings(action="ignore", category=xr21cm.ConvergenceWarning):
         plain = warm(TEN, 1, sampler=xr21cm.Nested(350, 70, 70, guided=False))

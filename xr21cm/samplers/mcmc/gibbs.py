@@ -80,7 +80,7 @@ class GibbsChains:
 
     # A new proposal empties the thin arms that it was fitted to, and they take tens of rounds to refill.
     # With 800 independent points, each chain forgets its place six times.
-    pace = Pace(stretch=8, draws=8, least=16, most=1000, settling=0.25, independent=800, for_tails=0, lag=1.2)
+    pace = Pace(stretch=4, draws=8, least=16, most=1000, settling=0.25, independent=800, for_tails=0, lag=1.2)
 
     def __init__(self, target: Target, count: int, starts: tuple[int, int], charts: int) -> None:
         problem, rng, inner = target.problem, target.rng, target.problem.inner
