@@ -23,11 +23,12 @@ from xr21cm.samplers.problem import Problem, Tensor
 P = ParamSpec("P")
 R = TypeVar("R")
 
+_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 # Together these cut compile time on a CPU threefold, and the code runs as fast.
 _CPU_OPTIONS: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False, "xla_backend_optimization_level": 1}
 _CPU_OPTIONS["xla_cpu_prefer_vector_width"] = 512  # a tenth faster, where there is AVX-512
+_CPU_OPTIONS["xla_cpu_parallel_codegen_split_count"] = max(_CORES // 2, 1)  # several programs compile at once
 _SOURCE = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.rglob("*.py"))))).digest()
-_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _launching = threading.Lock()
 _running: dict[int, object] = {}  # each thread's latest results
 

@@ -5,7 +5,7 @@ which are cheap to change and may be pinned very tightly, then the outer ones, t
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias
 
 import jax
@@ -104,10 +104,6 @@ class Problem:
     def hold(self, z: Tensor) -> tuple[Any, ...]:
         values = self.values(z)
         return self.held or tuple(block.hold(values) for block in self.blocks)
-
-    def holding(self, z: Tensor) -> "Problem":
-        """This problem for points that share the outer parameters of `z`, so that its model runs once."""
-        return replace(self, held=self.hold(z))
 
     def features(self, z: Tensor, held: tuple[Any, ...], inner: Tensor | None = None) -> tuple[Any, ...]:
         values = self.values(z, inner)

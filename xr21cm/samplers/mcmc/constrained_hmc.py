@@ -6,6 +6,7 @@ whose second term undoes the graph's area. The integrator is RATTLE, with a chec
 replaced by a reversal, which leaves the posterior exactly invariant.
 """
 
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -115,23 +116,34 @@ def constrained_hmc(
     covariance of what moves, which in a costly problem must be the inner parameters alone. `heat` scales the
     kinetic energy.
     """
-    projection, directions = make_projection(problem, rows), spread.shape[1]
+    projection, z = make_projection(problem, rows), jnp.asarray(points)
+    count, directions = len(z), spread.shape[1]
+    held = jax.vmap(problem.hold)(z) if problem.costly else None
+    # The barrier keeps XLA from compiling the generator once for each use.
+    noise = jax.lax.optimization_barrier(
+        jax.random.normal(jax.random.key(seed), (count, 3 + directions + len(rows)))
+    )
+    uniform, velocity = 0.5 + 0.5 * jax.lax.erf(noise[:, :3].T * 0.5**0.5), heat**0.5 * noise[:, 3:]
+    # Now and then a short step, for chains in a tight corner.
+    sizes = tuning.size * (0.6 + 0.8 * uniform[0]) / jnp.where(uniform[1] < 0.1, 4, 1)
 
-    def chain(z: Array, noise: Array) -> tuple[Array, Array, Array]:
-        uniform, velocity = 0.5 + 0.5 * jax.lax.erf(noise[:3] * 0.5**0.5), heat**0.5 * noise[3:]
-        # Now and then a short step, for chains in a tight corner.
-        size = tuning.size * (0.6 + 0.8 * uniform[0]) / jnp.where(uniform[1] < 0.1, 4, 1)
-        slack = -jnp.log(uniform[2])
-        graph = _Graph(problem.holding(z) if problem.costly else problem, projection, spread)
-        square = jnp.zeros((len(rows),) * 2)
-        blank = _Place(z, square.sum(0), jnp.zeros((len(rows), directions)), square, z @ spread, slack, slack)
-        start = _Flight(blank, (velocity[:directions], velocity[directions:]), slack, jnp.zeros(()))
-        end = jax.lax.fori_loop(0, _STEPS + 1, partial(_advance, graph, z, size), start)
-        return end.place.z, end.place.log_likelihood, end.accepted
+    def advance(number: Array, flights: _Flight) -> _Flight:
+        def one(held: object, z: Array, size: Array, flight: _Flight) -> _Flight:
+            return _advance(_Graph(replace(problem, held=held), projection, spread), z, size, number, flight)
 
-    noise = jax.random.normal(jax.random.key(seed), (len(points), 3 + directions + len(rows)))
-    z, log_likelihood, accepted = jax.vmap(chain)(jnp.asarray(points), noise)
-    acceptance = accepted.mean() / _STEPS
+        return jax.vmap(one)(held, z, sizes, flights)
+
+    shapes = z.shape[1:], (len(rows),), (len(rows), directions), (len(rows),) * 2, (directions,), (), ()
+    blank = _Place(*(jnp.zeros((count, *shape)) for shape in shapes))
+    start = _Flight(
+        blank, (velocity[:, :directions], velocity[:, directions:]), -jnp.log(uniform[2]), 0 * sizes
+    )
+    end = jax.lax.fori_loop(0, _STEPS + 1, advance, start)
+    acceptance = end.accepted.mean() / _STEPS
     # Rejections grow about as the square of the step.
     factor = jnp.sqrt((1 - _ACCEPTANCE) / (1.02 - acceptance)).clip(0.4, 2)
-    return z, log_likelihood, Tuning(jnp.minimum(tuning.size * factor, _LONGEST_STEP), acceptance)
+    return (
+        end.place.z,
+        end.place.log_likelihood,
+        Tuning(jnp.minimum(tuning.size * factor, _LONGEST_STEP), acceptance),
+    )
