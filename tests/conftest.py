@@ -9,6 +9,9 @@ from hypothesis import settings
 
 import xr21cm
 
+# Test workers already fill the cores, so XLA's threads would only fight them.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ.setdefault("PJRT_NPROC", "1")
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 

@@ -12,7 +12,7 @@ def test_the_public_run_is_repeated(shared):
     folder = shared / "data/astro"
     mock = pd.read_csv(folder / "ares_published/bevins25_fiducial_and_mocks.csv")
     spectrum = astro.spectrum_data(mock.mock_25mK / 1e3, 0.025, z=mock.z)
-    ours = xr21cm.fit(spectrum, physics="ares", priors={"c_X": xr21cm.LogUniform(1e36, 1e41)})
+    ours = xr21cm.fit(spectrum, physics="ares", precision=0.1, priors={"c_X": xr21cm.LogUniform(1e36, 1e41)})
     # Their likelihood is a density in mK.
     log_evidence = float(ours.log_evidence) - len(mock) * np.log(1e3)
     print(f"\nln Z = {log_evidence:.2f} +- {float(ours.log_evidence_error):.2f}, {ours.diagnostics}")

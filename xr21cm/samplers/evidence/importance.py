@@ -67,7 +67,7 @@ def _stage(
     # A tighter precision needs more rounds whatever the proposal.
     tightness = max(1.0, 0.03 / precision)
     allowance = int(tightness**2 * (pace.most if last else 12 * pace.stretch * 1.6**number))
-    rounds = bridge.play(chains, atlas, (5 + 2 * number) * pace.stretch, draws)
+    rounds = bridge.play(chains, atlas, pace.least + (1 + 2 * number) * pace.stretch, draws)
     while True:
         # The first round only lets the chains settle among the modes.
         count = len(rounds.z) - 1

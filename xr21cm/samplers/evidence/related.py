@@ -23,7 +23,7 @@ from xr21cm.samplers.target import Target
 from xr21cm.samplers.weights import effective_size, log_sum, moments, resampled, tempered
 
 _PROBES = 512  # points that show how a problem differs
-_EFFICIENT = 0.3  # the effective share of draws under which they miss mass, and need chains
+_DRAWS, _EFFECTIVE = 1024, 175  # draws that are worth fewer points than that miss mass, and need chains
 
 
 def _follower(atlas: Atlas, chart: Chart, density: Conditional) -> Callable[[Target], Conditional]:
@@ -57,13 +57,13 @@ def _follower(atlas: Atlas, chart: Chart, density: Conditional) -> Callable[[Tar
 
 
 def _evidence(chains: Chains, atlas: Atlas, precision: float) -> tuple[float, float]:
-    drawn = atlas.draw(_PROBES)
+    drawn = atlas.draw(_DRAWS)
     weights = np.exp(drawn.log_ratio - (total := log_sum(drawn.log_ratio)))
-    if effective_size(weights) > max(_EFFICIENT * _PROBES, 1 / (precision**2 + 1 / _PROBES)):
-        return total - np.log(_PROBES), precision
+    if effective_size(weights) > max(_EFFECTIVE, 1 / (precision**2 + 1 / _DRAWS)):
+        return total - np.log(_DRAWS), precision
     chains.target = atlas.target
     chains.z = resampled(np.asarray(drawn.z), weights, len(chains.z), atlas.target.rng)
-    chains.pace = chains.pace._replace(draws=6, independent=int(30 / precision), for_tails=0)
+    chains.pace = chains.pace._replace(draws=8, least=2, independent=int(30 / precision), for_tails=0)
     run = importance.refine(chains, atlas, precision, importance.QUICK, lambda _: None).run
     # Chains that start from so few draws share a lag, which their scatter does not show.
     return (np.nan, np.nan) if run.faults else (run.log_evidence, max(run.error, precision))
