@@ -39,7 +39,7 @@ def nuts(problem, draws=1000):
 
 
 def dynesty(problem, live=500):
-    """ln Z and its error, with dynesty's defaults."""
+    """ln Z and its error. With few live points, its bootstrap can enlarge the bounds without end."""
     from dynesty import NestedSampler
 
     sampler = NestedSampler(
@@ -47,6 +47,7 @@ def dynesty(problem, live=500):
         problem.prior_transform,
         len(problem.names),
         live,
+        bootstrap=0,
         rstate=np.random.default_rng(0),
     )
     sampler.run_nested(print_progress=False)

@@ -9,7 +9,6 @@ from concurrent.futures import ThreadPoolExecutor
 import distributed
 import loky
 import psutil
-import pytest
 import xarray as xr
 
 SCRIPT = """
@@ -18,12 +17,6 @@ print("started", flush=True)
 observation, grid = pickle.loads(open("inputs.pickle", "rb").read())
 observation.reach.sweep(**grid, store="fits", workers=2)
 """
-
-
-@pytest.fixture(autouse=True)
-def shared_compilation(monkeypatch, tmp_path_factory):
-    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "compiled"))
-    monkeypatch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 
 
 def stored(folder):
