@@ -10,7 +10,6 @@ import argparse
 import time
 import warnings
 
-import jax
 import numpy as np
 import xarray as xr
 from scipy import stats
@@ -44,8 +43,6 @@ def random_problems(count, beams, rng, most_regions=20):
 def scatter(problems, runs):
     scores, offsets, failed, poor, seconds = [], [], 0, 0, []
     for label, ds, signal in problems:
-        if len(scores) % 4 == 0:
-            jax.clear_caches()
         fits = []
         for seed in range(runs):
             start = time.process_time()

@@ -40,7 +40,9 @@ def play(chains: Chains, atlas: Atlas, rounds: int, draws: int) -> Weighed:
     offers = np.take_along_axis(fresh.z, scores.argmax(axis=2)[..., None, None], axis=2)[:, :, 0]
     visits = []
     for offer, bars in zip(offers, scores.max(axis=2) - gumbel[..., 0], strict=True):
-        chains.move()
+        # Weighing costs more with each chart, so moves keep their share of the time.
+        for _ in range(1 + len(atlas.charts) // 3):
+            chains.move()
         weighed, chains.z = atlas.jump(chains.z, offer, bars)
         visits.append(weighed)
     own = jax.tree.map(lambda *parts: np.stack(parts)[:, :, None], *jax.device_get(visits))

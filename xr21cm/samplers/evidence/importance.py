@@ -63,7 +63,7 @@ def _stage(
 ) -> _Stage:
     """Sample with one proposal until the precision is reached, or a new one looks cheaper."""
     pace, last = chains.pace, number == _STAGES - 1
-    draws = pace.draws // (1 if len(atlas.charts) < 4 else 2)
+    draws = pace.draws // min(1 + len(atlas.charts) // 4, 4)
     # A tighter precision needs more rounds whatever the proposal.
     tightness = max(1.0, 0.03 / precision)
     allowance = int(tightness**2 * (pace.most if last else 12 * pace.stretch * 1.6**number))
