@@ -8,6 +8,7 @@ from scipy import stats
 import xr21cm
 from xr21cm.components.measurement import measure
 from xr21cm.fitting.options import model_options
+from xr21cm.study import jobs
 from xr21cm.study.jobs import Plan
 from xr21cm.study.null import null_data
 from xr21cm.study.residuals import residual_quantile
@@ -107,10 +108,15 @@ def test_what_validation_cannot_use_is_refused_before_any_fit(observation):
             data.reach.validate(**options)
 
 
-def test_draws_that_share_their_work_agree_with_separate_fits(observation):
+def test_draws_that_share_their_work_agree_with_separate_fits(observation, monkeypatch):
     ds = measure(observation.reach.partition("linear", 3).reach.kernel()).ds.drop_dims("pixel")
     plan = Plan(precision=0.05)
     shared, errors = bayes_factors([job() for job in plan.nulls([ds], "", range(2, 7))])
     alone, _ = bayes_factors([job() for draw in range(2, 7) for job in plan.pair([ds], "", draw)])
     assert np.ptp(alone) > 1 and errors.max() < 0.15
     np.testing.assert_allclose(shared, alone, atol=0.3)
+    # A draw that the shared proposal cannot serve gets the fit that it would have had alone.
+    monkeypatch.setattr(jobs, "evidences", lambda *_: np.array([[0, 0.1], [np.nan, np.nan]]))
+    pair = plan.nulls([ds], "", range(2, 4))
+    assert list(bayes_factors([job() for job in pair])[0]) == [0, alone[1]]
+    assert np.isnan(bayes_factors([job.failed("") for job in pair])[0]).tolist() == [True, True]

@@ -35,6 +35,7 @@ from xr21cm.samplers.weights import resampled, thinned
 
 _COOLED = 512  # points for each parameter
 _TRAINING = 8192  # points
+_COMPONENTS = 16
 _SCOUTS = 128
 _SCOUT_SHARE = 0.2  # of the weight that the mixture is fitted to
 
@@ -84,7 +85,7 @@ class GibbsChains:
 
     def __init__(self, target: Target, count: int, starts: tuple[int, int], charts: int) -> None:
         problem, rng, inner = target.problem, target.rng, target.problem.inner
-        self.target, self.components = target, 16
+        self.target = target
         self.hmc = HamiltonianChains(target, count, starts) if inner else None
         self.rows, self.charts, w = np.zeros((0, target.row_count)), [unsolved(problem, 0)], np.zeros((1, 0))
         if self.hmc:
@@ -100,7 +101,7 @@ class GibbsChains:
         prior = np.asarray(straightened(self.charts[0], prior).w[:, inner:])
         start = self._to_z(np.broadcast_to(typical, (len(prior), inner)), prior)
         require_finite(start[1])
-        sizes = Count(self.components), Count(target.batch)
+        sizes = Count(_COMPONENTS), Count(target.batch)
         cooled, self.tuning, temperatures = _temper(
             _Start(problem, self.rows, self.charts[0], *start), *sizes, target.seed()
         )
@@ -123,7 +124,7 @@ class GibbsChains:
         outer = straightening.fit(problem, z[:, problem.inner :], weights) if problem.costly else None
         self.charts = [chart._replace(outer=outer) for chart in self.charts]
         x = np.asarray(straightened(self.charts[0], z).w[:, problem.inner :])
-        self.mixture = gaussian_mixture.fit(x, weights, resampled(x, weights, self.components, rng), 24)
+        self.mixture = gaussian_mixture.fit(x, weights, resampled(x, weights, _COMPONENTS, rng), 24)
         self.guide = jax.device_put(Guide(self.mixture, resampled(x, weights, _TRAINING, rng), 1.0))
 
     def move(self) -> None:
