@@ -32,7 +32,7 @@ gain = lambda beam: (beam.directivity * beam.file_mean).to_numpy()
 """
 PEER = """
 from edges.sim.beams import Beam
-load, gain = Beam.from_feko, lambda beam: beam.beam[:, ::-1]
+load, gain = Beam.from_feko, lambda beam: beam.beam[:, ::-1, -numpy.arange(360)]  # its azimuth runs clockwise
 """
 FIND = "from edges.data import BEAM_PATH; print(BEAM_PATH / 'mid' / 'default.txt')"
 

@@ -61,6 +61,7 @@ class Target:
 
     def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
         self.problem, self.rng, self.calls = problem, rng, 0
+        self.firm = 12.0  # a chart solves for directions pinned this many times tighter than their prior
         self.modes: Modes | None = None
         self.tails: Mixture | None = None  # of the outer parameters, from a scan
         self._peak: tuple[Floats, tuple[Floats, float]] | None = None  # the last points, and their maximum

@@ -24,6 +24,7 @@ from xr21cm.samplers.weights import effective_size, log_sum, moments, resampled,
 
 _PROBES = 512  # points that show how a problem differs
 _DRAWS, _EFFECTIVE = 1024, 175  # draws that are worth fewer points than that miss mass, and need chains
+_FEWEST = 5  # under which they cannot start chains either
 
 
 def _follower(atlas: Atlas, chart: Chart, density: Conditional) -> Callable[[Target], Conditional]:
@@ -61,6 +62,8 @@ def _evidence(chains: Chains, atlas: Atlas, precision: float) -> tuple[float, fl
     weights = np.exp(drawn.log_ratio - (total := log_sum(drawn.log_ratio)))
     if effective_size(weights) > max(_EFFECTIVE, 1 / (precision**2 + 1 / _DRAWS)):
         return total - np.log(_DRAWS), precision
+    if effective_size(weights) < _FEWEST:
+        return np.nan, np.nan
     chains.target = atlas.target
     chains.z = resampled(np.asarray(drawn.z), weights, len(chains.z), atlas.target.rng)
     chains.pace = chains.pace._replace(draws=8, least=2, independent=int(30 / precision), for_tails=0)
@@ -71,6 +74,8 @@ def _evidence(chains: Chains, atlas: Atlas, precision: float) -> tuple[float, fl
 
 def evidences(typical: Target, problems: Iterable[Problem], precision: float) -> Floats:
     """ln Z and its error, as (problem, 2), or NaN where a check fails. The model must not be costly."""
+    # Noise moves loosely pinned directions further than a chart's few steps can follow.
+    typical.firm = 100.0
     run, atlas, _, chains = importance.sample(typical, 0.03, importance.QUICK, lambda _: None)
     if run.faults:
         return np.array([(np.nan, np.nan) for _ in problems])

@@ -21,8 +21,6 @@ from xr21cm.samplers.proposal.straightening import Straightening
 from xr21cm.samplers.target import STARTS, Target
 from xr21cm.samplers.weights import moments, resampled
 
-_FIRM = 12.0  # a direction pinned this many times tighter than its prior is solved for
-
 
 def traversed(
     target: Target, rows: Floats, chart: Chart, points: Floats, to_z: bool
@@ -65,7 +63,7 @@ def _best_chart(target: Target, rows: Floats, plain: Chart, stiffness: Floats, m
         # Metropolis steps take the outer parameters far beyond where a regression on them would hold.
         rotated[:, target.problem.inner :] = 0
     best, least, tried = plain, np.inf, set()
-    for threshold in _FIRM * 3.0 ** np.arange(5):
+    for threshold in target.firm * 3.0 ** np.arange(5):
         active = _schedule(stiffness, threshold, len(plain.guess))
         if (firm := active[0].sum()) in tried:
             continue
@@ -102,7 +100,7 @@ def _patch(target: Target, rows: Floats, z: Floats, weights: Floats) -> Patch:
     shear = np.mean(right.mT * (stiffness / (1 + stiffness**2))[:, None] @ left.mT, axis=0)
     stiffness = np.exp(np.log(stiffness + 1e-30).mean(axis=0))
     anchor = sample[np.argmin(((sample - mean) ** 2).sum(axis=1)), :inner]
-    plain = unsolved(target.problem, len(rows), int((stiffness > _FIRM).sum()))
+    plain = unsolved(target.problem, len(rows), int((stiffness > target.firm).sum()))
     plain = plain._replace(anchor=anchor, basis=basis.copy(), shear=shear if target.problem.costly else None)
     members = resampled(z, weights, 384, target.rng)
     chart = _best_chart(target, rows, plain, stiffness, members)
