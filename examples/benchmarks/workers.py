@@ -43,6 +43,7 @@ def main() -> None:
         parser.error("This needs two cores.")
     # A cache would let the second run use what the first compiled.
     os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)
+    os.environ["XR21CM_CACHE"] = ""
     ds = xr21cm.observe(
         xr21cm.sky.synthetic(16), xr21cm.beam.log_spiral(), "reach", "2019-01-01", "4h", "20min"
     )

@@ -113,9 +113,8 @@ def refine(
         z, weights = np.asarray(played.z)[kept], found.weights[kept] / found.weights[kept].sum()
         # Chains that may lag are done only once a new proposal finds no more evidence.
         lag = chains.pace.lag * (1 - found.overlap) ** 2
-        if (
-            finished and min(lag / 3, found.log_evidence - before) < max(precision, 0.03)
-        ) or number == _STAGES - 1:
+        settled = min(lag / 3, (found.log_evidence - before) / 2) < max(precision, 0.03)
+        if (finished and settled) or number == _STAGES - 1:
             break
         atlas, before = chains.atlas(z, weights, effort.charts), found.log_evidence
     doubts = _doubts(found, precision)
